@@ -1,0 +1,47 @@
+"""Better designs from a log of past ones: retrieval-enhanced offline optimization.
+
+Names load on first use, so that `romo-fast --help` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from romo_fast import guided, nn, tasks
+    from romo_fast.model import Model, fit, load
+    from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
+    from romo_fast.tables import read_table, write_table
+
+__all__ = [
+    "Index",
+    "Model",
+    "fit",
+    "guided",
+    "load",
+    "nn",
+    "read_table",
+    "ridge_aggregate",
+    "ridge_weights",
+    "tasks",
+    "write_table",
+]
+
+_HOMES = {
+    "retrieval": ("Index", "ridge_aggregate", "ridge_weights"),
+    "tables": ("read_table", "write_table"),
+    "model": ("Model", "fit", "load"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'romo_fast' has no attribute {name!r}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"romo_fast.{home}"), name)
+            return globals()[name]
+    return import_module(f"romo_fast.{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__
