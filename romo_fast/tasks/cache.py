@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,10 @@ def cache_path(name: str) -> Path:
 
 
 def cached_array(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
-    """The array in the .npy file at `path`, which `compute` fills if it is missing."""
-    if not path.exists():
-        array = compute()
-        with atomic_path(path) as temporary:
-            np.save(temporary, array, allow_pickle=False)
-    return np.load(path, allow_pickle=False)
+    """The array in the .npy file at `path`, which `compute` fills if it is missing or damaged."""
+    with suppress(FileNotFoundError, EOFError, ValueError):
+        return np.load(path, allow_pickle=False)
+    array = compute()
+    with atomic_path(path) as temporary:
+        np.save(temporary, array, allow_pickle=False)
+    return array

@@ -1,7 +1,7 @@
 """Hopper Controller (Section 4.5): a design is the 5,126 weights of a policy for a MuJoCo robot."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -93,7 +93,7 @@ def read_policies(data: Path) -> np.ndarray:
 
 def build_policies() -> np.ndarray:
     """The checkpoints of all the PPO runs. Each run is cached as it ends."""
-    jobs: list[Callable[[], np.ndarray]] = []
+    jobs = []
     for run in range(PPO_RUNS):
         path = cache_path(f"hopper/ppo-{run}-{CHECKPOINTS_PER_RUN}.npy")
         jobs.append(partial(cached_array, path, partial(_train, run, CHECKPOINTS_PER_RUN)))
@@ -103,7 +103,7 @@ def build_policies() -> np.ndarray:
 def label(policies: np.ndarray) -> np.ndarray:
     """The log's scores (Appendix B.3), cached by the weights and the simulator's version."""
     simulator = f"gymnasium-{version('gymnasium')}-mujoco-{version('mujoco')}"
-    jobs: list[Callable[[], np.ndarray]] = []
+    jobs = []
     for block in _blocks(policies, POLICIES_PER_CACHED_BLOCK):
         digest = hashlib.sha256(block.tobytes()).hexdigest()
         path = cache_path(f"hopper/{simulator}/{digest}.npy")
@@ -122,7 +122,7 @@ def _blocks(policies: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(policies, range(size, len(policies), size))
 
 
-def _run_in_workers(jobs: list[Callable[[], np.ndarray]], description: str) -> np.ndarray:
+def _run_in_workers(jobs: Sequence[Callable[[], np.ndarray]], description: str) -> np.ndarray:
     from joblib import Parallel, cpu_count, delayed
 
     # Given one worker, joblib would run the jobs here, where training would reseed this process.
