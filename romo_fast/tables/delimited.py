@@ -1,0 +1,124 @@
+"""Split a CSV, TSV or other delimited text file into columns."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from romo_fast.tables.cells import MISSING_MARKS
+from romo_fast.tables.layout import (
+    HEAD_ROWS,
+    Layout,
+    Row,
+    find_layout,
+    is_comma_number,
+    is_point_number,
+    to_columns,
+)
+
+_BLOCK_BYTES = 1 << 24
+
+
+def read_delimited(
+    path: Path, names: Sequence[str] | None, decimal: str | None
+) -> tuple[Layout, list[pa.ChunkedArray]]:
+    """The file's layout and its columns of data: text, or float64 where that is certain."""
+    encoding = _encoding(path)
+    with path.open(encoding=encoding, newline="") as file:
+        lines = list(islice(file, 2 * HEAD_ROWS))
+        if "\0" in "".join(lines[:1]):
+            raise ValueError("It is not text. Use a CSV, TSV, Excel, Parquet, .npy or .npz file.")
+        separator = max("\t;,|", key=lambda separator: _regularity(lines, separator))
+        file.seek(0)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+
+        def rows(width: int, least: int) -> Iterator[Row]:
+            for row in reader:
+                if len(row) == width:
+                    yield row
+                elif any(map(str.strip, row)):
+                    if len(row) < least or any(map(str.strip, row[width:])):
+                        raise ValueError(
+                            f"The table has {least} columns, but line {reader.line_num} has "
+                            f"{len(row)}. Correct or delete it: {separator.join(row)[:60]!r}"
+                        )
+                    yield (row + [""] * width)[:width]
+
+        try:
+            layout = find_layout(list(islice(reader, HEAD_ROWS)), names)
+            file.seek(0)
+            reader = csv.reader(file, reader.dialect)
+            list(islice(reader, layout.start))
+            header = layout.header or [""] * len(layout.sample)
+            named = [at for at, name in enumerate(header) if name]
+            least = 1 + max(named or [at for at, cells in enumerate(layout.sample) if cells] or [0])
+            if least == 1 and len(lines[-1].split()) > 1 and is_point_number(lines[-1].split()[1]):
+                raise ValueError("Its cells are separated by spaces. Use commas or tabs.")
+            if len(lines) > HEAD_ROWS and len(layout.sample) == len(header):
+                with suppress(pa.ArrowInvalid):
+                    options = pa.csv.ReadOptions(skip_rows=reader.line_num, encoding=encoding)
+                    return layout, _read_regular(path, options, separator, layout, decimal)
+            return layout, to_columns(rows(len(header), least), len(header))
+        except csv.Error as error:
+            message = f"A quotation mark is out of place at or above line {reader.line_num}"
+            raise ValueError(f"{message} ({error}).") from error
+
+
+def _encoding(path: Path) -> str:
+    """Judge by the first block that is not plain ASCII, which may be far down a long file."""
+    with path.open("rb") as file:
+        while (block := file.read(_BLOCK_BYTES)) and block.isascii():
+            pass
+    if len(block) == _BLOCK_BYTES:
+        block = block.rstrip(bytes(range(128, 256)))  # Do not end within a character.
+    allowed = ["utf_8", "utf_16", "cp1252"]
+    matches = charset_normalizer.from_bytes(block, cp_isolation=allowed, threshold=10)
+    # Its own ranking, made for prose, can prefer cp1252 for valid UTF-8 that is mostly digits.
+    best = min(matches, key=lambda match: allowed.index(match.encoding), default=None)
+    if best is None:
+        raise ValueError("It is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 CSV.")
+    return "utf_8_sig" if best.encoding == "utf_8" and best.bom else best.encoding
+
+
+def _regularity(lines: list[str], separator: str) -> int:
+    """How many lines have the usual number of cells, if that is more than one."""
+    with suppress(csv.Error):
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if 4 * widths.total() >= sum(1 for line in lines if line.strip()):
+            return max(widths.values(), default=0)
+    return 0
+
+
+def _read_regular(
+    path: Path, options: pa.csv.ReadOptions, separator: str, layout: Layout, decimal: str | None
+) -> list[pa.ChunkedArray]:
+    """Read with Arrow, many times faster than `csv`. Raises ArrowInvalid at anything irregular."""
+    commas = layout.has_decimal_commas and decimal != "."
+    fits, fits_other = (is_point_number, is_comma_number)[:: -1 if commas else 1]
+    types = {
+        str(at): pa.float64()
+        if all(map(fits, cells)) and not all(map(fits_other, cells))
+        else "utf8"
+        for at, cells in enumerate(layout.sample)
+    }
+    options.column_names = list(types)
+    options.block_size = _BLOCK_BYTES if len(types) > 200 else _BLOCK_BYTES // 4
+    conversion = pa.csv.ConvertOptions(
+        column_types=types,
+        null_values=["", *(case(m) for m in MISSING_MARKS for case in (str, str.upper, str.title))],
+        decimal_point="," if commas else ".",
+    )
+    with pa.OSFile(str(path)) as file:
+        table = pa.csv.read_csv(file, options, pa.csv.ParseOptions(delimiter=separator), conversion)
+    for text in (column for column in table.columns if column.type == pa.string()):
+        if pc.any(pc.or_(pc.match_substring(text, "\n"), pc.starts_with(text, ' "'))).as_py():
+            raise pa.ArrowInvalid("Arrow lets a misplaced quotation mark pass.")
+    return table.columns
