@@ -1,0 +1,120 @@
+// romo_fast._core: the only C++ file that knows Python. romo_fast/retrieval is its only caller.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <array>
+#include <optional>
+
+#include "common/ranking.h"
+#include "common/ridge_solve.h"
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+
+namespace py = pybind11;
+
+namespace romo {
+namespace {
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+using Address = std::uintptr_t;  // of a contiguous tensor whose shape Python has checked, or 0
+
+const cpu::Kernels* kernels = cpu::supported_kernels().front();
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::Kernels* build : cpu::supported_kernels()) names.push_back(build->name);
+  return names;
+}
+
+void use_instruction_set(size_t position) { kernels = cpu::supported_kernels().at(position); }
+
+Matrix matrix(const Array<float>& array) { return {array.data(), array.shape(0), array.shape(1)}; }
+
+std::unique_ptr<cpu::Index> build_index(const Array<float>& pool, int similarity, double sigma) {
+  const Matrix rows = matrix(pool);
+  py::gil_scoped_release unlocked;
+  return kernels->build_index(rows, static_cast<Similarity>(similarity), sigma);
+}
+
+py::tuple search(const cpu::Index& index, const Array<float>& queries, int64_t k,
+                 const std::optional<Array<int64_t>>& exclude) {
+  const Matrix rows = matrix(queries);
+  Array<float> scores({rows.rows, k});
+  Array<int64_t> ids({rows.rows, k});
+  const SearchRequest request{rows, k, exclude ? exclude->data() : nullptr, scores.mutable_data(),
+                              ids.mutable_data()};
+  if (rows.rows > 0) {
+    py::gil_scoped_release unlocked;
+    index.search(request);
+  }
+  return py::make_tuple(scores, ids);
+}
+
+Array<float> copy_pool(const cpu::Index& index) {
+  Array<float> pool({index.rows, index.width});
+  index.copy_pool(pool.mutable_data());
+  return pool;
+}
+
+// (queries, pool, labels, ids, saved), (batch, pool rows, width, k), ridge, normalisation
+using RidgeArguments = std::tuple<std::array<Address, 5>, std::array<int64_t, 4>, double, int>;
+
+RidgeProblem ridge_problem(const RidgeArguments& arguments) {
+  const auto& [addresses, sizes, ridge, normalization] = arguments;
+  const auto [queries, pool, labels, ids, saved] = addresses;
+  const auto [batch, rows, width, k] = sizes;
+  return {{reinterpret_cast<const float*>(queries), batch, width},
+          {reinterpret_cast<const float*>(pool), rows, width},
+          reinterpret_cast<const float*>(labels),
+          reinterpret_cast<const int64_t*>(ids),
+          k,
+          ridge,
+          static_cast<Normalization>(normalization),
+          reinterpret_cast<double*>(saved)};
+}
+
+template <class Three>
+Three floats(const std::array<Address, 3>& at) {
+  return {reinterpret_cast<float*>(at[0]), reinterpret_cast<float*>(at[1]),
+          reinterpret_cast<float*>(at[2])};
+}
+
+void ridge_forward(const RidgeArguments& arguments, const std::array<Address, 3>& outputs) {
+  kernels->ridge_forward(ridge_problem(arguments), floats<RidgeOutputs>(outputs));
+}
+
+void ridge_backward(const RidgeArguments& arguments, const std::array<Address, 3>& upstream,
+                    const std::array<Address, 3>& gradients) {
+  kernels->ridge_backward(ridge_problem(arguments), floats<RidgeOutputs>(upstream),
+                          floats<RidgeGradients>(gradients));
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  const py::call_guard<py::gil_scoped_release> unlocked;
+  module.attr("MAX_ROWS") = kMaxRows;
+  module.attr("MAX_WIDTH") = kMaxWidth;
+  module.attr("MAX_NEIGHBOURS") = kMaxNeighbours;
+  module.def("instruction_sets", instruction_sets);
+  module.def("instruction_set", [] { return kernels->name; });
+  module.def("use_instruction_set", use_instruction_set);
+  module.def("use_threads", [](Address parallel_for, Address count_threads) {
+    cpu::use_threads(reinterpret_cast<cpu::ParallelFor>(parallel_for),
+                     reinterpret_cast<cpu::CountThreads>(count_threads));
+  });
+  module.def("peak_operations", [](int64_t n) { return kernels->peak_operations(n); }, unlocked);
+  module.def("ridge_forward", ridge_forward, unlocked);
+  module.def("ridge_backward", ridge_backward, unlocked);
+  py::class_<cpu::Index>(module, "Index")
+      .def(py::init(&build_index))
+      .def("search", search)
+      .def("pool", copy_pool)
+      .def_readonly("sigma", &cpu::Index::sigma)
+      .def_property_readonly("nbytes", &cpu::Index::bytes)
+      .def_property_readonly("layout", &cpu::Index::layout);
+}
+
+}  // namespace romo

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "common/ranking.h"
+#include "cpu/simd.h"
+
+namespace romo::cpu {
+namespace {
+
+// The k lowest values seen, in vector-aligned memory that the caller provides.
+//
+// A short list is kept sorted, with no branches: inserting x makes entry i
+// min(entry i, max(entry i - 1, x)). Entry i lies in vector i % vectors, lane i / vectors, so each
+// vector's predecessors are simply the vector before it. A long list is a heap.
+class BestK {
+ public:
+  static int64_t size(int64_t k) { return round_up(k, kDoubles); }
+
+  BestK(double* memory, int64_t k)
+      : slots_(memory),
+        k_(k),
+        vectors_(size(k) / kDoubles),
+        worst_(is_heap() ? memory : memory + (k - 1) % vectors_ * kDoubles + (k - 1) / vectors_) {
+    clear();
+  }
+
+  void clear() { std::fill_n(slots_, vectors_ * kDoubles, kNoRank); }
+
+  // The k-th lowest, or kNoRank until there are k.
+  double worst() const { return *worst_; }
+
+  ROMO_INLINE void insert(double value) {
+    if (is_heap()) return insert_in_heap(value);
+    Doubles* vector = reinterpret_cast<Doubles*>(slots_);
+    const Doubles x = splat(value);
+    Doubles before = shift_up(vector[vectors_ - 1], value);
+    for (Doubles* const end = vector + vectors_; vector < end; ++vector) {
+      const Doubles old = *vector;
+      *vector = min(old, max(before, x));
+      before = old;
+    }
+  }
+
+  // Calls visit(position, value), lowest first. The list must be cleared before further use.
+  template <class Visit>
+  void take(Visit visit) {
+    if (is_heap()) {
+      std::sort(slots_, slots_ + k_);
+      for (int64_t i = 0; i < k_; ++i) visit(i, slots_[i]);
+      return;
+    }
+    for (int64_t i = 0, lane = 0; i < k_; ++lane) {
+      for (int64_t v = 0; v < vectors_ && i < k_; ++v) visit(i++, slots_[v * kDoubles + lane]);
+    }
+  }
+
+ private:
+  bool is_heap() const { return vectors_ > 64; }
+
+  __attribute__((noinline)) void insert_in_heap(double value) {
+    if (value >= worst()) return;
+    std::pop_heap(slots_, slots_ + k_);
+    slots_[k_ - 1] = value;
+    std::push_heap(slots_, slots_ + k_);
+  }
+
+  double* slots_;
+  int64_t k_, vectors_;
+  const double* worst_;
+};
+
+// Writes one query's answer.
+inline void answer(const SearchRequest& request, int64_t query, const Ranking& ranking,
+                   BestK& best) {
+  best.take([&](int64_t position, double rank) {
+    request.ids[query * request.k + position] = ranking.id(rank);
+    request.scores[query * request.k + position] = ranking.score(rank);
+  });
+}
+
+}  // namespace
+}  // namespace romo::cpu

@@ -1,0 +1,231 @@
+// Exact search in few columns: a tree of bounding boxes with 16 children to a node.
+//
+// The tree is implicit: entry i of a level is the parent of entries 16i ... 16i + 15 of the level
+// below, and level 0 holds the rows. Each node stores its children column by column, so they are
+// ranked together in a few vectors. A box takes the key of its best corner, by the same arithmetic
+// as a row, and the lowest id inside it. No row in it can rank better, even in a tie.
+#pragma once
+
+#include "cpu/best_k.h"
+#include "cpu/spatial_order.h"
+
+namespace romo::cpu {
+namespace {
+
+constexpr int64_t kMaxTreeWidth = 32;
+
+template <Similarity kSimilarity>
+class TreeIndex final : public Index {
+ public:
+  TreeIndex(Matrix pool, const Ranking& ranking) : ranking_(ranking) {
+    rows = pool.rows;
+    width = pool.width;
+    fill_rows(pool);
+    while (levels_.back().nodes > 1) add_boxes();
+    // Pool rows stand in for queries, to learn how well the boxes prune this data.
+    constexpr int kProbes = 12, kProbeK = 10;
+    alignas(64) double list[2 * kProbeK];
+    for (int i = 0; i < kProbes; ++i) {
+      const int64_t row = rows * (2 * i + 1) / (2 * kProbes);
+      BestK best(list, kProbeK);
+      visits_ += static_cast<double>(find(pool, row, row, best)) / kProbes;
+    }
+  }
+
+  // About what one query costs.
+  double cycles(int64_t k) const { return visits_ * (60 + 24.0 * width / kDoubles) + 60 * k; }
+
+  void search(const SearchRequest& request) const override {
+    run_ranges(request.queries.rows, cycles(request.k), [&](int64_t begin, int64_t end) {
+      const Buffer<double> list(BestK::size(request.k));
+      BestK best(list.at(0), request.k);
+      for (int64_t q = begin; q < end; ++q, best.clear()) {
+        find(request.queries, q, request.exclude ? request.exclude[q] : kAbsent, best);
+        answer(request, q, ranking_, best);
+      }
+    });
+  }
+
+  void copy_pool(float* out) const override {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t c = 0; c < width; ++c)
+        out[levels_[0].ids[i] * width + c] = levels_[0].low[at(i, c)];
+    }
+  }
+
+  int64_t bytes() const override {
+    int64_t total = inverse_lengths_.bytes();
+    for (const Level& level : levels_)
+      total += level.low.bytes() * (level.high.bytes() ? 2 : 1) + level.ids.bytes();
+    return total;
+  }
+
+  const char* layout() const override { return "tree"; }
+
+ private:
+  static constexpr bool kCosine = kSimilarity == Similarity::kCosine;
+  static constexpr int kVectors = kFanout / kDoubles;
+  static constexpr int64_t kAbsent = -1;  // the id of the entries that pad a level's last node
+
+  struct Level {
+    int64_t nodes;
+    Buffer<float> low, high;  // the boxes' corners; at level 0, `low` holds the rows
+    Buffer<int64_t> ids;
+
+    Level(int64_t entries, int64_t width, bool boxes)
+        : nodes(ceil_div(entries, kFanout)),
+          low(nodes * kFanout * width),
+          high(boxes ? nodes * kFanout * width : 0),
+          ids(nodes * kFanout) {}
+  };
+
+  struct Query {
+    double values[kMaxTreeWidth];  // normalised under cosine
+    int64_t excluded, visits;
+    BestK& best;
+  };
+
+  int64_t at(int64_t entry, int64_t column) const {
+    return (entry / kFanout * width + column) * kFanout + entry % kFanout;
+  }
+
+  void fill_rows(Matrix pool) {
+    const Buffer<double> scales(kCosine ? rows : 0);
+    run_ranges(kCosine ? rows : 0, 30, [&](int64_t begin, int64_t end) {
+      for (int64_t r = begin; r < end; ++r)
+        scales[r] = inverse_length(squared_length(pool.row(r), width));
+    });
+    const SpatialOrder order(pool, kCosine ? scales.at(0) : nullptr);
+    const Level& level = levels_.emplace_back(rows, width, false);
+    inverse_lengths_ = Buffer<double>(kCosine ? level.nodes * kFanout : 0);
+    run_ranges(level.nodes * kFanout, 10 + 2 * width, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t row = order[std::min(i, rows - 1)];
+        level.ids[i] = i < rows ? row : kAbsent;
+        float* out = level.low.at(at(i, 0));
+        for (int64_t c = 0; c < width; ++c) out[c * kFanout] = pool.row(row)[c];
+        if (kCosine) inverse_lengths_[i] = scales[row];
+      }
+    });
+  }
+
+  // Adds a level with one box around each node of the last. Cosine's boxes hold normalised rows.
+  void add_boxes() {
+    const Level& level = levels_.emplace_back(int64_t{levels_.back().nodes}, width, true);
+    const Level& below = levels_[levels_.size() - 2];
+    const bool of_rows = levels_.size() == 2;
+    run_ranges(level.nodes * kFanout, 30 * width, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t first = std::min(i, below.nodes - 1) * kFanout;
+        uint64_t lowest = kAbsent;
+        for (int j = 0; j < kFanout; ++j) lowest = std::min<uint64_t>(lowest, below.ids[first + j]);
+        level.ids[i] = i < below.nodes ? lowest : kAbsent;
+        for (int64_t c = 0; c < width; ++c) {
+          Doubles low = splat(kNoRank), high = -low;
+          for (int j = 0; j < kFanout; j += kDoubles) {
+            const Doubles scale =
+                kCosine && of_rows ? load<Doubles>(inverse_lengths_.at(first + j)) : splat(1.0);
+            low = min(low, scale * widen(below.low.at(at(first, c) + j)));
+            high =
+                max(high, scale * widen((of_rows ? below.low : below.high).at(at(first, c) + j)));
+          }
+          if (kCosine && of_rows) {  // so that rounding to float32 cannot shrink the box
+            low -= 0x1p-23 * max(low, -low);
+            high += 0x1p-23 * max(high, -high);
+          }
+          level.low[at(i, c)] = smallest(low);
+          level.high[at(i, c)] = -smallest(-high);
+        }
+      }
+    });
+  }
+
+  // Fills `best` for one query, and returns how many nodes that visited.
+  int64_t find(Matrix queries, int64_t q, int64_t excluded, BestK& best) const {
+    const double squared = checked_squared_length(queries, q, "queries");
+    const double scale = kCosine ? inverse_length(squared) : 1;
+    Query query{{}, excluded, 0, best};
+    for (int64_t c = 0; c < width; ++c) query.values[c] = queries.row(q)[c] * scale;
+    levels_.size() == 1 ? visit_rows(query, 0) : visit_boxes(query, levels_.size() - 1, 0);
+    return query.visits;
+  }
+
+  // Ranks a node's children. coordinate(offset, q) gives a vector of them in one column.
+  template <bool kDistance, class Coordinate, class Finish>
+  ROMO_INLINE void rank_children(Query& query, const Level& level, int64_t node,
+                                 Coordinate coordinate, Finish finish, Doubles* ranks) const {
+    ++query.visits;
+    Doubles totals[kVectors] = {};
+    for (int64_t c = 0; c < width; ++c) {
+      const Doubles q = splat(query.values[c]);
+      ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Doubles x = coordinate((node * width + c) * kFanout + v * kDoubles, q);
+        totals[v] = accumulate<kDistance>(q, x, totals[v]);
+      }
+    }
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const int64_t entry = node * kFanout + v * kDoubles;
+      const Longs ids = load<Longs>(level.ids.at(entry));
+      ranks[v] = ids == kAbsent ? splat(kNoRank) : ranking_.rank(finish(totals[v], entry), ids);
+    }
+  }
+
+  ROMO_INLINE void visit_rows(Query& query, int64_t node) const {
+    const Level& level = levels_[0];
+    Doubles ranks[kVectors];
+    rank_children<kSimilarity == Similarity::kRbf>(
+        query, level, node, [&](int64_t offset, Doubles) { return widen(level.low.at(offset)); },
+        [&](Doubles total, int64_t entry) {
+          if (kCosine) total *= load<Doubles>(inverse_lengths_.at(entry));
+          return kSimilarity == Similarity::kRbf ? total : -total;
+        },
+        ranks);
+    uint32_t better = 0;
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Longs ids = load<Longs>(level.ids.at(node * kFanout + v * kDoubles));
+      better |= lanes_set((ranks[v] < query.best.worst()) & (ids != query.excluded))
+                << v * kDoubles;
+    }
+    for (; better; better &= better - 1) {
+      query.best.insert(reinterpret_cast<const double*>(ranks)[__builtin_ctz(better)]);
+    }
+  }
+
+  void visit_boxes(Query& query, int64_t depth, int64_t node) const {
+    constexpr bool kInner = kSimilarity == Similarity::kInner;
+    const Level& level = levels_[depth];
+    Doubles ranks[kVectors];
+    rank_children<!kInner>(
+        query, level, node,
+        [&](int64_t offset, Doubles q) {
+          if (kInner) return widen((q[0] > 0 ? level.high : level.low).at(offset));
+          return min(max(q, widen(level.low.at(offset))), widen(level.high.at(offset)));
+        },
+        [](Doubles total, int64_t) {
+          // Between unit vectors, -cosine = distance^2 / 2 - 1, here less its rounding error.
+          return kCosine ? 0.5 * total - (1 + 0x1p-44) : kInner ? -total : total;
+        },
+        ranks);
+    while (true) {  // the most promising child first
+      Doubles lowest = ranks[0];
+      ROMO_UNROLL for (int v = 1; v < kVectors; ++v) lowest = min(lowest, ranks[v]);
+      const double rank = smallest(lowest);
+      if (rank >= query.best.worst()) return;
+      uint32_t which = 0;
+      ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
+        which |= lanes_set(ranks[v] == rank) << v * kDoubles;
+        ranks[v] = ranks[v] == rank ? splat(kNoRank) : ranks[v];
+      }
+      const int64_t child = node * kFanout + __builtin_ctz(which);
+      depth == 1 ? visit_rows(query, child) : visit_boxes(query, depth - 1, child);
+    }
+  }
+
+  const Ranking ranking_;
+  std::vector<Level> levels_;
+  Buffer<double> inverse_lengths_;  // of level 0's rows, under cosine
+  double visits_ = 0;               // by a typical query
+};
+
+}  // namespace
+}  // namespace romo::cpu

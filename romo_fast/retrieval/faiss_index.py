@@ -1,0 +1,66 @@
+"""FAISS's inner-product indexes, with the interface of the core's index."""
+
+import numpy as np
+
+
+class FaissIndex:
+    sigma = None
+
+    def __init__(self, pool: np.ndarray, similarity: str, factory: str | None) -> None:
+        if similarity == "rbf":
+            raise ValueError("the FAISS backend serves similarity='inner' or 'cosine', not 'rbf'")
+        try:
+            import faiss  # only on use: it brings its own OpenMP, which can clash with torch's
+        except ImportError as error:
+            raise ImportError("the FAISS backend needs `pip install faiss-cpu`") from error
+        self._cosine = similarity == "cosine"
+        rows = self._prepare(pool, "pool")
+        self._exact = self._first = faiss.IndexFlatIP(pool.shape[1])
+        self._exact.add(rows)
+        self.layout = f"faiss {factory or 'Flat'}"
+        if factory is None:
+            return
+        parts = factory.split(",")
+        structure = ",".join(part for part in parts if "=" not in part)
+        settings = ",".join(part for part in parts if "=" in part)
+        try:
+            self._first = faiss.index_factory(pool.shape[1], structure, faiss.METRIC_INNER_PRODUCT)
+            self._first.train(rows)
+            self._first.add(rows)
+            faiss.ParameterSpace().set_index_parameters(self._first, settings)
+        except RuntimeError as error:
+            raise ValueError(f"FAISS cannot build {factory!r} on this pool: {error}") from error
+
+    def search(
+        self, queries: np.ndarray, k: int, exclude: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        queries = self._prepare(queries, "queries")
+        wanted = k + (exclude is not None)
+        scores, ids = self._first.search(queries, wanted)
+        if (short := (ids < 0).any(axis=1)).any():
+            scores[short], ids[short] = self._exact.search(queries[short], wanted)
+        if (ids < 0).any():
+            raise ValueError("an inner product overflows float32: use the native backend")
+        excluded = np.zeros(ids.shape, bool) if exclude is None else ids == exclude[:, None]
+        order = np.lexsort((ids, -scores, excluded))[:, :k]
+        return np.take_along_axis(scores, order, 1), np.take_along_axis(ids, order, 1)
+
+    def pool(self) -> np.ndarray:
+        return self._exact.reconstruct_n()
+
+    @property
+    def nbytes(self) -> int:
+        import faiss
+
+        approximate = 0 if self._first is self._exact else faiss.serialize_index(self._first).nbytes
+        return self._exact.ntotal * self._exact.code_size + approximate
+
+    def _prepare(self, rows: np.ndarray, name: str) -> np.ndarray:
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+        if len(bad := np.flatnonzero(~np.isfinite(lengths))):
+            raise ValueError(f"row {bad[0]} of the {name} holds NaN or infinity")
+        if not self._cosine:
+            return rows
+        return np.divide(
+            rows, lengths[:, None], out=np.zeros_like(rows), where=lengths[:, None] > 0
+        )
