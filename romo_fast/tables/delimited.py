@@ -59,7 +59,7 @@ def read_delimited(
             header = layout.header or [""] * len(layout.sample)
             named = [at for at, name in enumerate(header) if name]
             least = 1 + max(named or [at for at, cells in enumerate(layout.sample) if cells] or [0])
-            if least == 1 and len(lines[-1].split()) > 1 and is_point_number(lines[-1].split()[1]):
+            if least == 1 and len(list(filter(is_point_number, lines[-1].split()))) > 1:
                 raise ValueError("Its cells are separated by spaces. Use commas or tabs.")
             if len(lines) > HEAD_ROWS and len(layout.sample) == len(header):
                 with suppress(pa.ArrowInvalid):
@@ -91,9 +91,7 @@ def _regularity(lines: list[str], separator: str) -> int:
     """How many lines have the usual number of cells, if that is more than one."""
     with suppress(csv.Error):
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if 4 * widths.total() >= sum(1 for line in lines if line.strip()):
-            return max(widths.values(), default=0)
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
     return 0
 
 

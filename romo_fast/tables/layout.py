@@ -1,6 +1,7 @@
 """Find the table in a grid of text: its header below any titles, and its first row of data."""
 
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -56,9 +57,9 @@ def find_layout(head: list[Row], names: Sequence[str] | None) -> Layout:
         start = next(at for at in rows if at == wide[0] or any(map(_is_number, over_numbers(at))))
     else:
         start = top + 1
-        if start in rows and not any(map(_is_number, rows[start])):
-            units = sum(cell == "-" or _is_value(cell) for cell in over_numbers(start))
-            start += units >= 2
+        if start in rows and _are_units(over_numbers(start)):
+            warnings.warn(f"Skipped the row of units: {' '.join(rows[start])[:60]}", stacklevel=2)
+            start += 1
     commas = any(is_comma_number(c) and not is_point_number(c) for cells in sample for c in cells)
     return Layout(None if top is None else rows[top], start, sample, commas)
 
@@ -81,6 +82,11 @@ def _are_names(cells: Row) -> bool:
     plain = [float(cell) for cell in numbers if re.fullmatch(r"\d+(\.\d+)?", cell)]
     ordered = sorted(set(plain)) in (plain, plain[::-1]) and len(plain) == len(numbers)
     return words > 0 and (words >= len(numbers) or ordered)
+
+
+def _are_units(cells: Row) -> bool:
+    units = [cell for cell in cells if cell == "-" or _is_value(cell)]
+    return len(units) >= 2 and not any(re.fullmatch(r"\W*\d[\d\WeE]*", cell) for cell in units)
 
 
 def _is_value(cell: str) -> bool:

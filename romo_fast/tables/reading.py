@@ -30,7 +30,7 @@ def read_table(
     *,
     sheet: str | None = None,
     names: Sequence[str] | None = None,
-    missing: Iterable[str | float] | str | float = (),
+    missing: Iterable[str | float] | str | float | None = (),
     decimal: str | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, .npy or .npz file. See docs/files.md for the rules.
@@ -46,7 +46,9 @@ def read_table(
         raise ValueError(f"The `decimal` option must be '.' or ',', not {decimal!r}.")
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
-    codes = tuple(str(code).strip() for code in np.atleast_1d(np.array(missing, dtype=object)))
+    names = None if names is None else list(names)
+    missing = [missing] if isinstance(missing, str | int | float) else missing
+    codes = () if missing is None else tuple(str(code).strip() for code in missing)
     try:
         if suffix in (".parquet", ".pq", ".npy", ".npz"):
             table = _read_arrays(path) if suffix.startswith(".np") else pd.read_parquet(path)

@@ -46,8 +46,12 @@ def csv_text(table: pd.DataFrame, separator: str = ",") -> str:
     safe = table.rename(columns=_escape)
     for position, dtype in enumerate(safe.dtypes):
         if dtype.kind in "OU":
-            safe.isetitem(position, safe.iloc[:, position].astype(object).map(_escape).array)
-    return safe.to_csv(sep=separator, index=False, lineterminator="\n")
+            cells = [_escape(cell) for cell in safe.iloc[:, position].tolist()]
+            safe.isetitem(position, pd.array(cells, dtype=object))
+    # A cell with a carriage return is quoted only if rows end in one. Drop those afterwards.
+    parts = safe.to_csv(sep=separator, index=False, lineterminator="\r\n").split('"')
+    parts[::2] = [unquoted.replace("\r", "") for unquoted in parts[::2]]
+    return '"'.join(parts)
 
 
 def _escape(value: Any) -> Any:
