@@ -1,0 +1,76 @@
+"""`romo-fast guided`: MaxSAT by expert-guided Bayesian optimization."""
+
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def guided(
+    problem: Annotated[Path, Argument(help="A DIMACS CNF file.")],
+    budget: Annotated[int, Option(min=1, help="The most assignments to evaluate.")] = 1000,
+    ask: Annotated[bool, Option("--ask", help="Be the expert: give each prior yourself.")] = False,
+    fix: Annotated[str, Option(help="Literals to hold true, such as 3,-7.")] = "",
+    journal: Annotated[Path | None, Option(help="Record evaluations here, and resume.")] = None,
+    method: Annotated[str, Option(help="bits, or paper for the published form.")] = "bits",
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same answer.")] = 0,
+) -> None:
+    """Satisfy as many clauses of a formula as a budget of evaluations allows.
+
+    Example: romo-fast guided uf20-01.cnf --budget 300 --journal run.jsonl
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from romo_fast.guided import TerminalExpert, maximize, read_dimacs, read_journal
+
+    formula = read_dimacs(problem)
+    fixed = _fixed_bits(fix, formula.n_bits)
+    earlier = read_journal(journal) if journal and journal.exists() else []
+    if any(len(x) != formula.n_bits or formula(x) != value for x, value in earlier):
+        raise ValueError(f"{journal} is the journal of another problem: name a new file")
+
+    hidden = ask or not sys.stderr.isatty()
+    with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
+        bar = progress.add_task("Searching", total=budget, completed=len(earlier))
+
+        def objective(x: "np.ndarray") -> float:
+            progress.advance(bar)
+            return formula(x)
+
+        try:
+            result = maximize(
+                objective,
+                formula.n_bits,
+                budget,
+                TerminalExpert() if ask else None,
+                seed,
+                fixed=fixed,
+                target=len(formula.clauses),
+                journal=journal,
+                method=method,
+            )
+        except KeyboardInterrupt as interrupt:
+            print("", *getattr(interrupt, "__notes__", []), sep="\n", file=sys.stderr)
+            raise
+
+    satisfied = f"{result.value:.0f} of {len(formula.clauses)} clauses satisfied"
+    print(f"c {satisfied} after {len(result.evaluations)} evaluations")
+    print("s SATISFIABLE" if result.value == len(formula.clauses) else "s UNKNOWN")
+    print("v", *(variable if bit else -variable for variable, bit in enumerate(result.x, 1)), 0)
+
+
+def _fixed_bits(literals: str, n_bits: int) -> dict[int, int]:
+    fixed: dict[int, int] = {}
+    for word in literals.replace(",", " ").split():
+        if not (re.fullmatch(r"-?\d+", word) and 1 <= abs(int(word)) <= n_bits):
+            raise ValueError(f"--fix takes variables from 1 to {n_bits}, as in 1,-2, not {word!r}")
+        bit = int(int(word) > 0)
+        if fixed.setdefault(abs(int(word)) - 1, bit) != bit:
+            raise ValueError(f"--fix holds both {word} and its negation: keep one")
+    return fixed
