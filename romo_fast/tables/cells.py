@@ -30,7 +30,7 @@ NUMBER = {
     ".": _number_pattern(r"\.", r"(,\d{3})+"),
     ",": _number_pattern(",", r"(\.\d{3}){1,2}"),
 }
-_NEARLY_A_NUMBER = r"^([<>≤≥~]=? ?-?[\d.,]+|\([\d.,]+\)|[\d.,]+-)$"
+_NEARLY_A_NUMBER = r"^([<>≤≥~]=? ?-?[\d.,]+|\([\d.,]+\)|[\d.,]+-|\d+[.,]\d+)$"
 
 
 def strip(text: pa.ChunkedArray, missing: tuple[str, ...] = ()) -> pa.ChunkedArray:
@@ -139,9 +139,8 @@ def _refuse_stray_words(text: pa.ChunkedArray, is_number: pa.ChunkedArray, name:
     whole = pc.all(pc.ascii_is_decimal(numbers)).as_py()
     codes = whole and _all_match(words, r"^(\d+[A-Za-z]|[A-Za-z][\w-]*\d\w*)$")  # 1, 2, 3a, B4
     padded = whole and pc.any(pc.match_substring_regex(numbers, r"^0\d|\d{16}")).as_py()
-    if padded or (share >= 0.05 and (few_levels or codes)):
-        return
-    if share > 0.5 and not _all_match(words, _NEARLY_A_NUMBER):
+    labels = share > 0.5 or (share >= 0.05 and (few_levels or codes))
+    if padded or (labels and not _all_match(words, _NEARLY_A_NUMBER)):
         return
     raise ValueError(
         f"Column {name!r} holds numbers, but data row {pc.index(is_number, False).as_py() + 1} "

@@ -33,42 +33,48 @@ def read_delimited(
     encoding = _encoding(path)
     with path.open(encoding=encoding, newline="") as file:
         lines = list(islice(file, 2 * HEAD_ROWS))
-        if "\0" in "".join(lines[:1]):
-            raise ValueError("It is not text. Use a CSV, TSV, Excel, Parquet, .npy or .npz file.")
-        separator = max("\t;,|", key=lambda separator: _regularity(lines, separator))
-        file.seek(0)
+    if "\0" in "".join(lines[:1]):
+        raise ValueError("It is not text. Use a CSV, TSV, Excel, Parquet, .npy or .npz file.")
+    separator = max("\t;,|", key=lambda separator: _regularity(lines, separator))
+    head = list(islice(_numbered_rows(path, encoding, separator), HEAD_ROWS))
+    layout = find_layout([row for _, row in head], names)
+    if len(layout.sample) == 1 and sum(map(bool, map(is_point_number, lines[-1].split()))) > 1:
+        raise ValueError("Its cells are separated by spaces. Use commas or tabs.")
+    width = len(layout.header or layout.sample)
+    if len(head) == HEAD_ROWS and len(layout.sample) == width:
+        skip = head[layout.start - 1][0] if layout.start else 0
+        options = pa.csv.ReadOptions(skip_rows=skip, encoding=encoding)
+        with suppress(pa.ArrowInvalid):
+            return layout, _read_regular(path, options, separator, layout, decimal)
+    body = islice(_numbered_rows(path, encoding, separator), layout.start, None)
+    return layout, to_columns(_even_rows(body, layout), width)
+
+
+def _numbered_rows(path: Path, encoding: str, separator: str) -> Iterator[tuple[int, Row]]:
+    with path.open(encoding=encoding, newline="") as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-
-        def rows(width: int, least: int) -> Iterator[Row]:
-            for row in reader:
-                if len(row) == width:
-                    yield row
-                elif any(map(str.strip, row)):
-                    if len(row) < least or any(map(str.strip, row[width:])):
-                        raise ValueError(
-                            f"The table has {least} columns, but line {reader.line_num} has "
-                            f"{len(row)}. Correct or delete it: {separator.join(row)[:60]!r}"
-                        )
-                    yield (row + [""] * width)[:width]
-
         try:
-            layout = find_layout(list(islice(reader, HEAD_ROWS)), names)
-            file.seek(0)
-            reader = csv.reader(file, reader.dialect)
-            list(islice(reader, layout.start))
-            header = layout.header or [""] * len(layout.sample)
-            named = [at for at, name in enumerate(header) if name]
-            least = 1 + max(named or [at for at, cells in enumerate(layout.sample) if cells] or [0])
-            if least == 1 and len(list(filter(is_point_number, lines[-1].split()))) > 1:
-                raise ValueError("Its cells are separated by spaces. Use commas or tabs.")
-            if len(lines) > HEAD_ROWS and len(layout.sample) == len(header):
-                with suppress(pa.ArrowInvalid):
-                    options = pa.csv.ReadOptions(skip_rows=reader.line_num, encoding=encoding)
-                    return layout, _read_regular(path, options, separator, layout, decimal)
-            return layout, to_columns(rows(len(header), least), len(header))
+            for row in reader:
+                yield reader.line_num, row
         except csv.Error as error:
             message = f"A quotation mark is out of place at or above line {reader.line_num}"
             raise ValueError(f"{message} ({error}).") from error
+
+
+def _even_rows(rows: Iterator[tuple[int, Row]], layout: Layout) -> Iterator[Row]:
+    """Rows may differ in trailing separators. Any other difference may be a shifted cell."""
+    columns = layout.header or layout.sample
+    width, needed = len(columns), 1 + max((at for at, c in enumerate(columns) if c), default=0)
+    for line, row in rows:
+        if len(row) == width:
+            yield row
+        elif any(map(str.strip, row)):
+            if len(row) < needed or any(map(str.strip, row[width:])):
+                raise ValueError(
+                    f"The table has {needed} columns, but line {line} has {len(row)}. Correct or "
+                    f"delete that line, which starts with {row[0][:40]!r}."
+                )
+            yield (row + [""] * width)[:width]
 
 
 def _encoding(path: Path) -> str:
@@ -99,14 +105,12 @@ def _read_regular(
     path: Path, options: pa.csv.ReadOptions, separator: str, layout: Layout, decimal: str | None
 ) -> list[pa.ChunkedArray]:
     """Read with Arrow, many times faster than `csv`. Raises ArrowInvalid at anything irregular."""
+    # Arrow parses only columns that show a decimal mark: whole numbers may yet prove to be IDs.
     commas = layout.has_decimal_commas and decimal != "."
-    fits, fits_other = (is_point_number, is_comma_number)[:: -1 if commas else 1]
-    types = {
-        str(at): pa.float64()
-        if all(map(fits, cells)) and not all(map(fits_other, cells))
-        else "utf8"
-        for at, cells in enumerate(layout.sample)
-    }
+    types = {}
+    for at, cells in enumerate(layout.sample):
+        fits = all(map(is_comma_number, cells)), all(map(is_point_number, cells))
+        types[str(at)] = pa.float64() if fits == (commas, not commas) else pa.string()
     options.column_names = list(types)
     options.block_size = _BLOCK_BYTES if len(types) > 200 else _BLOCK_BYTES // 4
     conversion = pa.csv.ConvertOptions(

@@ -1,5 +1,7 @@
 """Recognise a column of dates or times, and put its rows in order."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -41,9 +43,17 @@ def as_times(series: pd.Series) -> np.ndarray | None:
     """
     if pd.api.types.is_datetime64_any_dtype(series):
         return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
-    if pd.api.types.is_numeric_dtype(series) or _parse(series.dropna().head(1000)) is None:
+    if pd.api.types.is_numeric_dtype(series):
+        return _serial_dates(series)
+    return None if _parse(series.dropna().head(1000)) is None else _parse(series)
+
+
+def _serial_dates(series: pd.Series) -> np.ndarray | None:
+    """A spreadsheet's day numbers, from 1954 to 2091, in a column that is called a date."""
+    named = "date" in re.split("[^a-z]", str(series.name).lower())
+    if not (named and series.dropna().between(20_000, 70_000).all() and series.notna().any()):
         return None
-    return _parse(series)
+    return pd.to_datetime(series.astype(float), unit="D", origin="1899-12-30").to_numpy()
 
 
 def _parse(series: pd.Series) -> np.ndarray | None:

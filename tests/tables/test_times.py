@@ -36,3 +36,8 @@ def test_clocks_zones_and_gaps(cells, expected):
 )
 def test_other_columns(cells):
     assert as_times(pd.Series(cells)) is None
+
+
+def test_day_numbers_count_only_in_a_column_called_a_date():
+    assert as_times(pd.Series([45306.5], name="Run_Date"))[0] == np.datetime64("2024-01-15T12")
+    assert as_times(pd.Series([45306.5], name="updates")) is None
