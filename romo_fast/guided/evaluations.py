@@ -7,8 +7,6 @@ import numpy as np
 from romo_fast.guided.kernels import hamming_distances
 from romo_fast.guided.reduction import Cell
 
-FLOOR = 6  # below the best score, in units of its lead over the median
-
 
 class Evaluation(NamedTuple):
     x: np.ndarray
@@ -17,6 +15,15 @@ class Evaluation(NamedTuple):
 
 def as_text(row: np.ndarray) -> str:
     return "".join(map(str, row.tolist()))
+
+
+def penalty_floor(scores: np.ndarray) -> float:
+    """The mirror image of the best score in the median of the distinct ones.
+
+    Lower scores are raised to it, or a large penalty would be all that a Gaussian process sees.
+    """
+    distinct = np.unique(scores)
+    return 2 * np.median(distinct) - distinct[-1] if len(distinct) > 2 else -np.inf
 
 
 class Evaluations:
@@ -62,17 +69,10 @@ class Evaluations:
         return rows[chosen], scores[chosen]
 
     def near(self, cell: Cell, limit: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and scores to learn a cell from: those nearest to its best, inside it or not.
-
-        Scores far below the rest, such as penalties, are raised to a floor, or they would be
-        all that a Gaussian process sees.
-        """
+        """The rows and scores to learn a cell from: those nearest to its best, inside it or not."""
         rows, scores = self.rows, self.scores
         if len(rows) > limit:
             centre = rows[np.lexsort((scores, cell.contains(rows)))[-1]]
             chosen = np.argsort(hamming_distances(centre[None], rows)[0], kind="stable")[:limit]
             rows, scores = rows[chosen], scores[chosen]
-        if len(scores):
-            best, median = scores.max(), np.median(np.unique(scores))
-            scores = np.maximum(scores, best - FLOOR * (best - median))
         return rows, scores

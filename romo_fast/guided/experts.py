@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from romo_fast.guided.evaluations import Evaluations, as_text
+from romo_fast.guided.evaluations import Evaluations, as_text, penalty_floor
 from romo_fast.guided.kernels import covariance_by_distance, hamming_distances
 from romo_fast.guided.process import Prior, factorize, solve_lower
 from romo_fast.guided.reduction import Cell
@@ -39,6 +39,7 @@ class FittedExpert:
 
     def __call__(self, cell: Cell, evaluations: Evaluations) -> Prior:
         rows, scores = evaluations.near(cell, FITTED_ROWS)
+        scores = np.maximum(scores, penalty_floor(scores))
         if len(scores) < 4 or np.ptp(scores) == 0:
             return self._prior_without_evidence(cell, scores)
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from romo_fast.guided.evaluations import Evaluations
+from romo_fast.guided.evaluations import Evaluations, penalty_floor
 from romo_fast.guided.experts import Expert
-from romo_fast.guided.kernels import BitKernel, IntervalKernel
+from romo_fast.guided.kernels import BitKernel, IntervalKernel, Kernel
 from romo_fast.guided.process import Acquisition, GaussianProcess, Prior
 from romo_fast.guided.reduction import Cell
 
@@ -86,22 +86,22 @@ class Search:
 
     def _run(self, cell: Cell, prior: Prior) -> Generator[np.ndarray, None, float]:
         """A few steps of Bayesian optimization. Returns the best score that they found."""
-        process, best = self._process(cell, prior), -math.inf
+        kernel: Kernel
+        if self.method.on_interval:
+            kernel = IntervalKernel(cell, prior.smoothness, self.rng)
+            rows, scores = (known[:INTERVAL_MEMORY] for known in self.evaluations.inside(cell))
+        else:
+            kernel = BitKernel(cell, prior.smoothness, self.rng)
+            rows, scores = self.evaluations.near(cell, BIT_MEMORY)
+        floor = -math.inf if self.acquisition.two_sided else penalty_floor(scores)
+        process, best = GaussianProcess(prior, kernel, rows, np.maximum(scores, floor)), -math.inf
         for _ in range(self.method.steps):
             if self.evaluations.exhaust(cell):
                 break
             yield (row := self._propose(cell, process))
-            process.observe(row, self.evaluations[row])
+            process.observe(row, max(self.evaluations[row], floor))
             best = max(best, self.evaluations[row])
         return best
-
-    def _process(self, cell: Cell, prior: Prior) -> GaussianProcess:
-        if not self.method.on_interval:
-            known = self.evaluations.near(cell, BIT_MEMORY)
-            return GaussianProcess(prior, BitKernel(cell, prior.smoothness, self.rng), *known)
-        rows, scores = self.evaluations.inside(cell)
-        kernel = IntervalKernel(cell, prior.smoothness, self.rng)
-        return GaussianProcess(prior, kernel, rows[:INTERVAL_MEMORY], scores[:INTERVAL_MEMORY])
 
     def _propose(self, cell: Cell, process: GaussianProcess) -> np.ndarray:
         """Climb the acquisition, from random assignments and from beside the notable ones."""
