@@ -108,7 +108,7 @@ class TerminalExpert:
             if not (self.asking and line.strip()):
                 break
             try:
-                return replace(prior, **{name: float(line)})
+                return replace(prior, **{name: float(line.strip())})
             except ValueError as error:
                 print(f"Please try again: {error}", file=sys.stderr)
         return prior
