@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from romo_fast import guided, nn, tasks
+    from romo_fast.cluster import improve_parquet
     from romo_fast.model import Model, fit, load
+    from romo_fast.report import write_report
     from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
     from romo_fast.tables import read_table, write_table
 
@@ -17,12 +19,14 @@ __all__ = [
     "Model",
     "fit",
     "guided",
+    "improve_parquet",
     "load",
     "nn",
     "read_table",
     "ridge_aggregate",
     "ridge_weights",
     "tasks",
+    "write_report",
     "write_table",
 ]
 
@@ -30,6 +34,8 @@ _HOMES = {
     "retrieval": ("Index", "ridge_aggregate", "ridge_weights"),
     "tables": ("read_table", "write_table"),
     "model": ("Model", "fit", "load"),
+    "report": ("write_report",),
+    "cluster": ("improve_parquet",),
 }
 
 

@@ -1,20 +1,53 @@
 """The `romo-fast` command. Each command imports the library only when it runs."""
 
+import logging
 import sys
+import warnings
 
 import typer
 
+from romo_fast.cli.guided import guided
+from romo_fast.cli.improve import fit, improve
+from romo_fast.cli.run import run
+
 app = typer.Typer(
-    help="Better designs from a log of past ones.",
+    help="""Better designs from a log of past ones.
+
+    Example: romo-fast improve log.csv --maximize yield --adjust temp,time --fix substrate
+    """,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
+
+
+def info() -> None:
+    """Say which version, instruction set and threads are in use."""
+    from importlib.metadata import version
+
+    from romo_fast.retrieval import describe_core
+
+    for name, value in {"romo_fast": version("romo-fast"), **describe_core()}.items():
+        print(f"{name}: {value}")
+
+
+for command in (improve, fit, run, guided, info):
+    app.command()(command)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up late: a progress bar replaces it
 
 
 def main() -> None:
     """Run a command. A user's mistake gives one message and status 1, with no traceback."""
+    logger = logging.getLogger("romo_fast")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+    warnings.showwarning = lambda message, *_: logger.warning("%s", message)  # type: ignore[assignment]
     try:
         app()
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {error or 'There is not enough memory.'}")

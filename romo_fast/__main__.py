@@ -1,0 +1,3 @@
+from romo_fast.cli import main
+
+main()

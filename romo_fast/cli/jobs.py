@@ -1,0 +1,101 @@
+"""From the options of `improve` and `fit` to the library's calls."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import romo_fast as rf
+from romo_fast.cli import shared
+from romo_fast.model import Model
+from romo_fast.progress import Progress
+from romo_fast.tables.constraints import free_inputs
+from romo_fast.tables.expressions import numbers_of, where
+from romo_fast.tables.frames import fold
+from romo_fast.tables.schema import Schema
+
+Options = dict[str, Any]
+DEFAULT_WORST = 10
+
+logger = logging.getLogger("romo_fast")
+
+
+def read(path: Path, options: Options, beside: pd.DataFrame | None = None) -> pd.DataFrame:
+    """--sheet and --names describe the log. They apply to --rows only if there is no log."""
+    layout = {"sheet": options["sheet"], "names": shared.items(options["names"]) if options["names"] else None}
+    return rf.read_table(path, missing=options["missing"], decimal=options["decimal"], **(layout if beside is None else {}))
+
+
+def fit(log: Any, options: Options, progress: Progress) -> Model:
+    if (options["maximize"] is None) == (options["minimize"] is None):
+        raise ValueError("Name the target column with either --maximize or --minimize.")
+    model = rf.fit(
+        log,
+        ignore=_columns(options["ignore"], log.columns),
+        sequences=_columns(options["sequence"], log.columns),
+        **_roles(options, log.columns),
+        **{name: options[name] for name in ("maximize", "minimize", "method", "preset", "seed")},
+        **shared.settings(options["setting"]),
+        progress=progress,
+    )
+    if model.validation.learned:
+        logger.info("%s", model.validation)
+    return model
+
+
+def request(schema: Schema, options: Options) -> dict[str, Any]:
+    """The arguments of `Model.improve` that limit its suggestions."""
+
+    def number(text: str, option: str) -> float:
+        try:
+            return float(text)
+        except ValueError:
+            raise ValueError(f"{option} needs a number, not {text!r}.") from None
+
+    def sizes(name: str) -> dict[str, float]:
+        option = "--" + name.replace("_", "-")
+        given = shared.assignments(options[name], option, "COLUMN=SIZE")
+        return {column: number(text, option) for column, text in given.items()}
+
+    bounds = shared.assignments(options["bounds"], "--bounds", "COLUMN=LOW:HIGH")
+    if wrong := [text for text in bounds.values() if text.count(":") != 1]:
+        raise ValueError(f"--bounds takes COLUMN=LOW:HIGH, not {wrong[0]!r}.")
+    levels = shared.assignments(options["levels"], "--levels", "COLUMN=A,B")
+    return _roles(options, [column.source for column in schema.columns]) | {
+        "bounds": {name: [number(end, "--bounds") if end else None for end in text.split(":")] for name, text in bounds.items()},
+        "levels": {name: shared.items(text) for name, text in levels.items()},
+        "steps": sizes("step"),
+        "max_change": sizes("max_change"),
+        "constraints": options["constraint"] or (),
+    }
+
+
+def choose_rows(model: Model, log: Any, given: pd.DataFrame | None, options: Options) -> pd.DataFrame:
+    rows = model.table(log if given is None else given)
+    if options["where"]:
+        rows = rows[where(rows, options["where"])]
+        if rows.empty:
+            raise ValueError(f"No row meets {options['where']!r}.")
+    if options["each"]:
+        roles = _roles(options, rows.columns)
+        free = free_inputs(model.schema, **roles) if any(roles.values()) else model.free
+        fixed = list(dict.fromkeys(c.source for c, f in zip(model.schema.inputs, free, strict=True) if not f))
+        kept = fixed + [c.source for c in model.schema.columns if c.kind == "constant" and c.position is None and c.source in rows]
+        return rows[kept][~pd.DataFrame(model.schema.values(rows, free)[:, ~free]).duplicated().to_numpy()] if fixed else rows[kept].head(1)
+    if given is not None:
+        return rows
+    scores = numbers_of(rows, model.schema.target) * (-1 if model.minimize else 1)
+    return rows.iloc[np.argsort(scores, kind="stable")[: options["worst"] or DEFAULT_WORST]]
+
+
+def _roles(options: Options, columns: Iterable[Any]) -> dict[str, Any]:
+    return {"adjust": _columns(options["adjust"], columns), "fixed": _columns(options["fix"], columns)}
+
+
+def _columns(texts: list[str] | None, columns: Iterable[Any]) -> list[str] | None:
+    """Each text is a list with commas, unless it is one column's whole name."""
+    whole = set(map(fold, columns))
+    return [name for text in texts for name in ([text] if fold(text) in whole else shared.items(text))] if texts else None

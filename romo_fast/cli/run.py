@@ -1,0 +1,57 @@
+"""`romo-fast run`: the paper's comparison."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from romo_fast.cli import shared
+
+
+def run(
+    tasks: Annotated[list[str], Argument(help="hartmann, tfbind8, hopper or cio.")],
+    method: Annotated[
+        list[str] | None,
+        Option(help="romo, romo-attention, rem, rem-attention, grad, coms, iom, random, or all."),
+    ] = None,
+    preset: shared.Preset = "default",
+    seeds: Annotated[int, Option(min=1, help="How many seeds to run.")] = 5,
+    data: Annotated[Path | None, Option(exists=True, help="The tasks' files, if you have them.")] = None,
+    setting: shared.Settings = None,
+    as_json: Annotated[bool, Option("--json", help="Print a record for each run.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Neither read nor keep finished runs.")] = False,
+    plots: Annotated[Path | None, Option(help="A folder for the paper's pictures of Hartmann.")] = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Compare methods on the paper's tasks. An interrupted sweep resumes.
+
+    Example: romo-fast run hartmann --preset paper --method romo --method grad
+    """
+    from romo_fast.methods import METHODS
+    from romo_fast.tasks import compare, summarize
+    from romo_fast.tasks.cache import cache_path
+
+    methods = [*METHODS, "random"] if method == ["all"] else method or ["romo"]
+    settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
+    if plots and (tasks, preset) != (["hartmann"], "paper"):
+        raise ValueError("--plots is for `run hartmann --preset paper`.")
+    with shared.cluster(scheduler) as client, shared.progress_bars() as progress:
+        records = compare(tasks, methods, preset, seeds, data, keep, client, progress, **settings)
+        if plots:
+            _draw(methods, settings, plots, progress)
+    for task, note in {record["task"]: record.pop("note") for record in records}.items():
+        if note:
+            print(f"{task}: {note}", file=sys.stderr)
+    print(json.dumps(records, indent=1) if as_json else summarize(records).to_string(index=False))
+
+
+def _draw(methods: list[str], settings: dict[str, Any], folder: Path, progress: Any) -> None:
+    from romo_fast.report.hartmann import draw_hartmann
+    from romo_fast.tasks import hartmann, paper
+    from romo_fast.tasks.protocol import attempt
+
+    task, settings = hartmann.load(0), paper.SETTINGS["hartmann"] | settings
+    models = {name: attempt(task, name, "paper", 0, settings, progress).model for name in methods}
+    draw_hartmann(task, {name: model for name, model in models.items() if model}, folder)

@@ -1,0 +1,85 @@
+"""Options and helpers that several commands use."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from typer import Option
+
+from romo_fast.progress import Progress, silent
+
+Preset = Annotated[str, Option(help="default, or paper for the published method.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A setting, such as k=20 or hidden=256,256."),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+]
+
+
+def items(text: str) -> list[str]:
+    """A list with commas. An item that holds a comma goes in double quotes."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()]
+
+
+def assignments(texts: list[str] | None, option: str, form: str) -> dict[str, str]:
+    for text in texts or []:
+        if "=" not in text:
+            raise ValueError(f"{option} takes {form}, not {text!r}.")
+    return {name.strip(): value.strip() for name, value in (t.split("=", 1) for t in texts or [])}
+
+
+def settings(texts: list[str] | None) -> dict[str, Any]:
+    def parse(text: str) -> Any:
+        try:
+            return json.loads(f"[{text}]" if "," in text else text.lower())
+        except ValueError:
+            return text
+
+    given = assignments(texts, "--set", "NAME=VALUE")
+    if taken := given.keys() & {"method", "preset", "seed", "seeds", "device"}:
+        raise ValueError(f"Use --{taken.pop()}, not --set.")
+    from romo_fast.methods import settings_for
+
+    parsed = {name: parse(value) for name, value in given.items()}
+    settings_for(**parsed)
+    return parsed
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage, if there is a terminal to show it."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True, soft_wrap=True)
+    with rich.progress.Progress(console=console, transient=True, redirect_stdout=False) as bars:
+        stages: dict[str, rich.progress.TaskID] = {}
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage)
+            bars.update(stages[stage], completed=done, total=total)
+
+        yield report
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Any]:
+    """A Dask client, or None if there is no address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("--scheduler needs `pip install distributed`.") from error
+    with Client(address) as client:
+        yield client

@@ -1,0 +1,60 @@
+"""Improves more rows than fit in memory, from Parquet to Parquet, on a Dask cluster."""
+
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow.parquet as pq
+import torch
+
+from romo_fast.files import AnyPath
+from romo_fast.model import Model
+from romo_fast.tables import write_table
+
+
+def improve_parquet(
+    model: Model, source: AnyPath, destination: AnyPath, client: Any, **request: Any
+) -> list[Path]:
+    """Call `model.improve(rows, **request)` on each row group of a Parquet file or folder.
+
+    Writes one file per row group into the new folder `destination`, and returns their paths.
+    `romo_row` counts rows through the whole source. Every worker must see both paths.
+    """
+    source, destination = Path(source).resolve(), Path(destination).resolve()
+    files = sorted(source.rglob("[!._]*.parquet")) if source.is_dir() else [source]
+    if any("=" in str(file.relative_to(source).parent) for file in files):
+        raise ValueError(f"{source} keeps a column in its folder names. Store it in the files.")
+    groups = [
+        (file, group, metadata.row_group(group).num_rows)
+        for file, metadata in zip(files, map(pq.read_metadata, files), strict=True)
+        for group in range(metadata.num_row_groups)
+    ]
+    if not groups:
+        raise ValueError(f"{source} holds no Parquet rows.")
+    if destination.exists() and any(destination.iterdir()):
+        raise ValueError(f"{destination} is not empty. Name a new folder.")
+    destination.mkdir(parents=True, exist_ok=True)
+    # As a task's result, the model reaches each worker once, and outlives the loss of any.
+    shared = client.submit(lambda: model, pure=False)
+    firsts = accumulate((rows for *_, rows in groups), initial=0)
+    outputs = [destination / f"part-{number:06}.parquet" for number in range(len(groups))]
+    futures = [
+        client.submit(_improve_group, shared, file, group, first, output, request, pure=False)
+        for (file, group, _), first, output in zip(groups, firsts, outputs, strict=False)
+    ]
+    try:
+        client.gather(futures)
+    finally:
+        client.cancel([shared, *futures])
+    return outputs
+
+
+def _improve_group(
+    model: Model, file: Path, group: int, first: int, output: Path, request: dict[str, Any]
+) -> None:
+    torch.set_num_threads(1)  # sums round alike on every worker; Dask supplies the parallelism
+    table = pq.ParquetFile(file).read_row_group(group)
+    rows = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    rows.index = pd.RangeIndex(first, first + len(rows))
+    write_table(model.improve(rows, **request), output)

@@ -1,0 +1,90 @@
+"""A Gaussian process for each member. On small or smooth logs it is sharper than a network."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from romo_fast.methods.adam import Adam
+import os
+TUNING_ROWS = int(os.environ.get("TR",400))
+POSTERIOR_ROWS = int(os.environ.get("PR",1000))
+STEPS = int(os.environ.get("GS",50))
+PRI = float(os.environ.get("PRI",1))
+PRF = float(os.environ.get("PRF",0.5))
+
+
+class GaussianProcess(NamedTuple):
+    """Posterior means under a rational quadratic kernel, with a length scale per feature."""
+
+    relevance: Tensor  # (members, 1, width): the inverse length scales
+    shape: Tensor  # (members, 1, 1): the larger, the nearer the kernel is to a Gaussian
+    anchors: Tensor  # (members, rows, width): training rows, times the relevance
+    coefficients: Tensor  # (members, 1, rows)
+    level: Tensor  # (members, 1): the prediction far from all rows
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Predictions (members, batch) at (batch, width), or at each member's own rows."""
+        scaled = x * self.relevance
+        covariance = _kernel(scaled, self.anchors, self.shape)
+        return (self.coefficients @ covariance.mT)[:, 0] + self.level
+
+
+def _kernel(a: Tensor, b: Tensor, shape: Tensor) -> Tensor:
+    """(1 + |a - b|² / shape) ** -shape, with the sum formed by one matrix product."""
+    a_part, b_part = (rows.square().sum(-1, keepdim=True) / shape for rows in (a, b))
+    left = torch.cat([a * (-2 / shape), 1 + a_part, torch.ones_like(a_part)], -1)
+    right = torch.cat([b, torch.ones_like(b_part), b_part], -1)
+    return ((left @ right.mT).log() * -shape).exp()
+
+
+def fit_gaussian_process(x: Tensor, y: Tensor, rows: Tensor, columns: Tensor) -> GaussianProcess:
+    """`rows` holds each member's training rows in random order; `columns`, each feature's column."""
+    tuning, rows = rows[:, :TUNING_ROWS], rows[:, :POSTERIOR_ROWS]
+    relevance, shape, noise = _tune(x[tuning], y[tuning], columns)
+    anchors = x[rows] * relevance
+    covariance = _kernel(anchors.double(), anchors.double(), shape.double())
+    covariance.diagonal(dim1=1, dim2=2).add_(noise)
+    targets = torch.stack([y[rows], torch.ones(rows.shape)], -1).double()
+    of_y, of_ones = torch.cholesky_solve(targets, torch.linalg.cholesky(covariance)).unbind(-1)
+    level = of_y.sum(1, keepdim=True) / of_ones.sum(1, keepdim=True)
+    coefficients = (of_y - level * of_ones)[:, None]
+    return GaussianProcess(relevance, shape, anchors, coefficients.float(), level.float())
+
+
+def _tune(x: Tensor, y: Tensor, columns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The relevance, shape and noise-to-signal ratio of greatest posterior density.
+
+    A feature's log relevance is the sum of a shared part, its column's part and its own.
+    """
+    members, count, width = x.shape
+    groups = int(columns.max()) + 1
+    shared = torch.zeros(3, members, 1, 1, requires_grad=True)
+    by_column = torch.zeros(members, 1, groups, requires_grad=True)
+    by_feature = torch.zeros(members, 1, width, requires_grad=True)
+    spread = x.var(1).sum(1).sqrt()[:, None, None].clamp(min=1e-6)
+    y = (y - y.mean(1, keepdim=True))[..., None]
+
+    def unpack() -> tuple[Tensor, Tensor, Tensor]:
+        relevance = (shared[0] + by_column[..., columns] + by_feature).exp() * 0.6 / spread
+        return relevance, 2 * shared[1].clamp(-3, 2.5).exp(), 0.1 * (2 * shared[2, :, 0]).exp() + 1e-4
+
+    optimizer = Adam([shared, by_column, by_feature], 0.15)
+    for step in range(STEPS):
+        optimizer.rate = 0.2 * min(1, 2 * (1 - step / STEPS))
+        relevance, shape, noise = unpack()
+        scaled = x * relevance
+        covariance = _kernel(scaled, scaled, shape)
+        with torch.no_grad():  # the likelihood's gradient by the covariance, at the best amplitude
+            factor, failed = torch.linalg.cholesky_ex(covariance + torch.diag_embed(noise.expand(-1, count)))
+            if failed.any():
+                break
+            inverse = torch.cholesky_inverse(factor).mT
+            solved = inverse @ y
+            variance = (solved * y).mean(1, keepdim=True) + 1e-12
+            slope = torch.baddbmm(inverse, solved / variance, solved.mT, beta=0.5, alpha=-0.5)
+        fit = (slope * covariance).sum() + (slope.diagonal(dim1=1, dim2=2) * noise).sum()
+        prior = 0.1 * shared.square().sum() + (by_column / PRI).square().sum() / 2 + (by_feature / PRF).square().sum() / 2
+        optimizer.minimize(fit + prior)
+    with torch.no_grad():
+        return unpack()

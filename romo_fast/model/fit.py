@@ -1,0 +1,106 @@
+"""`fit`: from a log to a model."""
+
+import logging
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from romo_fast.methods import fit_surrogate, settings_for
+from romo_fast.model.model import Model
+from romo_fast.model.validation import validate
+from romo_fast.progress import Progress, silent
+from romo_fast.search import Space
+from romo_fast.tables import as_table, find_column
+from romo_fast.tables.constraints import free_inputs
+from romo_fast.tables.log import training_log
+from romo_fast.tables.schema import Names, Schema, listed
+from romo_fast.tables.target import TargetScale
+
+logger = logging.getLogger("romo_fast")
+
+
+def fit(
+    log: Any,
+    y: Any = None,
+    *,
+    maximize: Hashable = None,
+    minimize: Hashable = None,
+    ignore: Names = None,
+    sequences: Names = None,
+    adjust: Names = None,
+    fixed: Names = None,
+    method: str = "romo",
+    preset: str = "default",
+    seed: int = 0,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Model:
+    """Learn how a log's target depends on its other columns.
+
+    log: a pandas or polars DataFrame, or an array or tensor whose columns are named by position.
+    maximize, minimize: the target column. With scores given as `y`, pass minimize=True to minimize.
+    ignore: other outcomes, and readings that follow from the settings.
+    sequences: text columns of equal length, such as DNA, to treat position by position.
+    adjust, fixed: defaults for `Model.improve`. Given both, the remaining columns are ignored.
+    method, preset, settings: see `romo_fast.methods.Settings`.
+    """
+    chosen = settings_for(preset, method=method, **settings)
+    table, target, minimizing = _with_target(as_table(log), y, maximize, minimize)
+    adjust, fixed = (names if names is None else listed(names) for names in (adjust, fixed))
+    rows = training_log(table, target, ignore, sequences, adjust, fixed, seed)
+    schema, free = rows.schema, free_inputs(rows.schema, fixed, adjust)
+    if logger.isEnabledFor(logging.INFO):
+        logger.info("%s", _roles(schema, free, minimizing))
+
+    space = Space.fit(rows.values, schema.classes, chosen.standardize, logits=chosen.paper)
+    scale = TargetScale.fit(rows.y, minimizing, chosen.standardize, robust=not chosen.paper)
+    x, labels = space.encode(rows.values), scale.to_labels(rows.y)
+    # Copies of one design are merged, or each would give away the others' label.
+    groups = pd.factorize(np.array([row.tobytes() for row in x.numpy() + 0.0], object))[0]
+    first = np.unique(groups, return_index=True)[1]
+    means = torch.from_numpy(np.bincount(groups, labels) / np.bincount(groups)).float()
+    columns, movable = torch.from_numpy(space.columns), torch.from_numpy(free[space.columns])
+    with torch.inference_mode(False), torch.enable_grad():
+        surrogate, kept, held_out = fit_surrogate(x[first], means, columns, movable, chosen, seed, rows.dated, progress)
+
+    predicted = held_out.double().numpy()
+    validation = validate(rows.y, labels, groups, scale.to_target(predicted), predicted, rows.dated)
+    if not validation.learned:
+        logger.warning("The model learned nothing about %r, so it will suggest no changes. %s", target, validation)
+    return Model(schema, space, scale, surrogate, free, rows.labels[first[kept]], validation)
+
+
+def _with_target(
+    table: pd.DataFrame, y: Any, maximize: Hashable, minimize: Hashable
+) -> tuple[pd.DataFrame, Hashable, bool]:
+    if y is None:
+        if (maximize is None) == (minimize is None):
+            raise ValueError("Name the target column with either maximize or minimize.")
+        name = maximize if minimize is None else minimize
+        return table, find_column(name, table.columns), minimize is not None
+    if not all(flag is None or isinstance(flag, bool) for flag in (maximize, minimize)):
+        raise ValueError("With scores given as y, maximize and minimize can only be True or False.")
+    scores = as_table(y)
+    if scores.shape != (len(table), 1):
+        raise ValueError(f"y must hold one score for each of the {len(table)} rows, not {scores.shape}.")
+    name = "y"
+    while name in table.columns:
+        name += "_"
+    table = pd.concat([table, scores.iloc[:, 0].set_axis(table.index).rename(name)], axis=1)
+    return table, name, bool(minimize) or maximize is False
+
+
+def _roles(schema: Schema, free: np.ndarray, minimizing: bool, most: int = 60) -> str:
+    """A line for each column: its name, role and kind."""
+    roles = {c.name: "adjust" if f else "fixed" for c, f in zip(schema.inputs, free, strict=True)}
+    lines = [(schema.target, "minimize" if minimizing else "maximize", "")]
+    lines += [(c.name, roles.get(c.name, "carried"), str(c)) for c in schema.columns]
+    lines += [(name, "ignored", "") for name in schema.ignored]
+    width = max(len(str(name)) for name, _, _ in lines[:most])
+    shown = [f"  {name!s:{width}}  {role:8}  {kind}".rstrip() for name, role, kind in lines[:most]]
+    if hidden := pd.Series([role for _, role, _ in lines[most:]]).value_counts().to_dict():
+        shown.append("  and " + ", ".join(f"{count:,} more {role}" for role, count in hidden.items()))
+    return "\n".join(["Columns:", *shown])

@@ -1,0 +1,110 @@
+"""The model file: safetensors, whose metadata holds a format version, JSON and a checksum."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from romo_fast.files import AnyPath, atomic_path
+from romo_fast.methods import METHODS, Settings, Surrogate
+from romo_fast.methods.gaussian_process import GaussianProcess
+from romo_fast.methods.memory import aggregation_for
+from romo_fast.methods.projection import Projection
+from romo_fast.model.validation import Validation
+from romo_fast.search import Space
+from romo_fast.tables.columns import Column
+from romo_fast.tables.schema import Schema
+from romo_fast.tables.target import TargetScale
+
+FORMAT = 1
+_POOL = "blend", "logged", "labels", "variances"
+_SPACE = "classes", "gappy", "centre", "scale"
+
+
+def write(parts: dict[str, Any], path: AnyPath) -> None:
+    """Save a `Model`'s fields."""
+    surrogate: Surrogate = parts["surrogate"]
+    groups = {
+        "model": {name: parts[name] for name in ("free", "log_rows")},
+        "space": {name: getattr(parts["space"], name) for name in _SPACE},
+        "pool": {name: getattr(surrogate, name) for name in _POOL},
+        "projection": surrogate.projection._asdict(),
+        "process": surrogate.process._asdict() if surrogate.process else {},
+        "method": surrogate.method.state_dict(),
+        "aggregation": surrogate.aggregation.state_dict(),
+    }
+    tensors = {
+        f"{group}/{name}": torch.as_tensor(value).cpu().clone(memory_format=torch.contiguous_format)
+        for group, values in groups.items()
+        for name, value in values.items()
+    }
+    described = {name: asdict(parts[name]) for name in ("schema", "scale", "validation")}
+    text = json.dumps(described | {"settings": asdict(surrogate.settings)}, default=_plain)
+    metadata = {"romo_fast": str(FORMAT), "json": text, "sha256": _checksum(text, tensors)}
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(save(tensors, metadata))
+
+
+def read(path: AnyPath) -> dict[str, Any]:
+    """A `Model`'s fields."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no model file {path}.")
+    damaged = f"{path} is not a romo_fast model, or it is cut short or corrupt."
+    try:
+        with safe_open(path, "pt") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            version = int(metadata["romo_fast"])
+            tensors = {name: file.get_tensor(name).clone() for name in names if version <= FORMAT}
+        if version == FORMAT and metadata["sha256"] == _checksum(metadata["json"], tensors):
+            return _assemble(json.loads(metadata["json"]), tensors)
+    except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(damaged) from error
+    if version > FORMAT:
+        raise ValueError(f"{path} has format {version}, newer than {FORMAT}. Upgrade romo_fast.")
+    raise ValueError(damaged)
+
+
+def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    def group(prefix: str) -> dict[str, Any]:
+        pairs = ((name.split("/"), tensor) for name, tensor in tensors.items())
+        return {name: tensor for (first, name), tensor in pairs if first == prefix}
+
+    def arrays(prefix: str) -> dict[str, Any]:
+        return {name: tensor.numpy() for name, tensor in group(prefix).items()}
+
+    settings, projection = Settings(**described["settings"]), Projection(**group("projection"))
+    width, generator = projection(tensors["pool/logged"][:1]).shape[1], torch.Generator()
+    method = METHODS[settings.method](torch.ones(width), settings, generator)
+    aggregation = aggregation_for(settings, width, generator)
+    for name, module in (("method", method), ("aggregation", aggregation)):
+        module.requires_grad_(False).load_state_dict(group(name))
+    process = GaussianProcess(**group("process")) if group("process") else None
+    schema = described["schema"]
+    return arrays("model") | {
+        "schema": Schema(**schema | {"columns": [Column(**c) for c in schema["columns"]]}),
+        "space": Space(**arrays("space"), logits=settings.paper),
+        "scale": TargetScale(**described["scale"]),
+        "surrogate": Surrogate(settings, projection, method, aggregation, process, **group("pool")),
+        "validation": Validation(**described["validation"]),
+    }
+
+
+def _checksum(text: str, tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.numpy())
+    return digest.hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise ValueError(f"Cannot save the column name {value!r}: names must be text or numbers.")
+    return value.item()

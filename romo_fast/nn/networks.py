@@ -1,0 +1,37 @@
+"""Several perceptrons of one shape, evaluated as batched matrix products."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class Networks(nn.Module):
+    """`members` independent networks with these layer sizes, from the input to the output.
+
+    Maps (members, batch, inputs), or (batch, inputs) for all alike, to (members, batch, outputs).
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        members: int = 1,
+        activation: Callable[[Tensor], Tensor] = torch.relu,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.activation = activation
+
+        def initial(fan_in: int, *shape: int) -> Tensor:  # as nn.Linear's
+            return (2 * torch.rand(members, *shape, generator=generator) - 1) / fan_in**0.5
+
+        self.weights = nn.ParameterList(initial(a, a, b) for a, b in pairwise(sizes))
+        self.biases = nn.ParameterList(initial(a, 1, b) for a, b in pairwise(sizes))
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
+        for depth, (weight, bias) in enumerate(layers):
+            x = self.activation(x) if depth else x.expand(len(weight), -1, -1)
+            x = torch.baddbmm(bias, x, weight)
+        return x

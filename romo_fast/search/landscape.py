@@ -1,0 +1,22 @@
+"""All that a search knows of a model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Landscape(NamedTuple):
+    value: Callable[[Tensor], Tensor]  # (designs, features) -> (designs,), differentiable
+    directions: Tensor | None  # (features, count): steps are taken along these, in proportion
+    logged: Tensor  # rows to start from
+    labels: Tensor
+
+
+def value_and_gradient(value: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        values = value(x)
+        (gradient,) = torch.autograd.grad(values, x, torch.ones_like(values))
+    return values.detach(), gradient

@@ -1,0 +1,126 @@
+"""Sweeps over tasks, methods and seeds."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from romo_fast.files import atomic_path
+from romo_fast.methods import METHODS, settings_for
+from romo_fast.progress import Progress, silent
+from romo_fast.tables import find_column
+from romo_fast.tasks import cio, hartmann, hopper, paper, tfbind8
+from romo_fast.tasks.protocol import RANDOM, attempt, judge
+from romo_fast.tasks.task import Task
+
+Loader = Callable[[int, Path | None], Task]  # from a seed and the place of its data
+
+TASKS: dict[str, Loader] = {
+    "hartmann": hartmann.load,
+    "tfbind8": tfbind8.load,
+    "hopper": hopper.load,
+    "cio": cio.load,
+}
+STATISTICS = "mean", "max", "p90", "p80", "median"
+
+logger = logging.getLogger("romo_fast")
+
+
+class _Run(NamedTuple):
+    task: str
+    method: str
+    preset: str
+    seed: int
+    settings: dict[str, Any]
+    data: Path | None
+
+
+def compare(
+    tasks: Iterable[str] | Mapping[str, Loader],
+    methods: Iterable[str] = ("romo",),
+    preset: str = "default",
+    seeds: int = 5,
+    data: Path | None = None,
+    keep: Path | None = None,
+    client: Any = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """A record for each run. Tasks are given by name, or as {name: loader(seed, data)}.
+
+    keep: a folder for finished runs, from which a later call resumes.
+    client: a Dask client, over whose workers the runs are spread.
+    """
+    if not isinstance(tasks, Mapping):
+        names = (str(find_column(name, TASKS, "task")) for name in tasks)
+        tasks = {name: TASKS[name] for name in names}
+    methods = [str(find_column(name, [*METHODS, RANDOM], "method")) for name in methods]
+    settings_for(preset, **settings)
+    runs = [
+        _Run(task, method, preset, seed, paper_settings(task, preset) | settings, data)
+        for task, method, seed in product(tasks, methods, range(seeds))
+    ]
+    paths = [keep / f"{_fingerprint(run)}.json" if keep else None for run in runs]
+    records = {i: json.loads(path.read_text()) for i, path in enumerate(paths) if path and path.exists()}
+    if records:
+        logger.info("%d of %d runs were finished before, and are read from %s.", len(records), len(runs), keep)
+    waiting = [i for i in range(len(runs)) if i not in records]
+    if client is None:
+        finished: Iterable = ((i, _perform(tasks[runs[i].task], runs[i], progress)) for i in waiting)
+    else:
+        from distributed import as_completed
+
+        futures = {client.submit(_perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting}
+        finished = ((futures[future], future.result()) for future in as_completed(futures))
+    for i, record in finished:
+        records[i] = record
+        progress("Runs", len(records), len(runs))
+        if path := paths[i]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_path(path) as temporary:
+                temporary.write_text(json.dumps(record))
+    return [records[i] for i in range(len(runs))]
+
+
+def paper_settings(task: str, preset: str) -> dict[str, Any]:
+    return paper.SETTINGS.get(task, {}) if preset == "paper" else {}
+
+
+def summarize(records: list[dict[str, Any]]) -> pd.DataFrame:
+    """For each task and method, the mean ± deviation over seeds, beside the paper's figures."""
+    lines = []
+    for (task, method), runs in pd.DataFrame(records).groupby(["task", "method"], sort=False):
+        digits = 3 if runs["max"].abs().max() < 10 else 1
+        published = paper.RESULTS.get(str(task), {}).get(str(method), ())
+        lines.append(
+            {"task": task, "method": method, "starts": f"{runs['start_mean'].mean():.{digits}f}"}
+            | {s: f"{runs[s].mean():.{digits}f} ± {runs[s].std(ddof=0):.{digits}f}" for s in STATISTICS}
+            | {"paper's mean, max, median": ", ".join(f"{v:.{digits}f}" for v in published)}
+            | {f"{stage}, s": f"{runs[f'{stage}_seconds'].mean():.1f}" for stage in ("fit", "search")}
+        )
+    return pd.DataFrame(lines)
+
+
+def _perform(load: Loader, run: _Run, progress: Progress = silent) -> dict[str, Any]:
+    task = load(run.seed, run.data)
+    made = attempt(task, run.method, run.preset, run.seed, run.settings, progress)
+    return dict(zip(run._fields[:4], run, strict=False)) | judge(task, made) | {"note": task.note}
+
+
+def _fingerprint(run: _Run) -> str:
+    """Differs with the run's settings, its data files' sizes and dates, and this package's code."""
+    files = [] if run.data is None else [run.data, *sorted(run.data.glob("*"))]
+    stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr((run, stamps, _code_digest())).encode()).hexdigest()[:24]
+
+
+@cache
+def _code_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
