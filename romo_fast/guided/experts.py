@@ -9,7 +9,7 @@ import numpy as np
 
 from romo_fast.guided.evaluations import Evaluations, as_text, penalty_floor
 from romo_fast.guided.kernels import covariance_by_distance, hamming_distances
-from romo_fast.guided.process import Prior, factorize, solve_lower
+from romo_fast.guided.process import Cholesky, Prior
 from romo_fast.guided.reduction import Cell
 
 Expert = Callable[[Cell, Evaluations], Prior]
@@ -49,13 +49,13 @@ class FittedExpert:
         fits = []
         for roughness in 2.0 ** np.arange(-2, 5):
             smoothness = min(float(np.exp(-roughness / cell.n_bits)), 0.9999)
-            factor = factorize(covariance_by_distance(cell, smoothness)[distances])
+            factor = Cholesky(covariance_by_distance(cell, smoothness)[distances])
             # Least squares for a level and the model's weight; the added row pulls the weight to 1.
-            whitened = np.vstack([solve_lower(factor, columns), [0, 0.5, 0.5]])
+            whitened = np.vstack([factor.whiten(columns.T).T, [0, 0.5, 0.5]])
             trend, target = whitened[:, :2], whitened[:, 2]
             (level, weight), *_ = np.linalg.lstsq(trend, target)
             variance = max(np.sum((target - trend @ [level, weight]) ** 2) / len(rows), 1e-8)
-            surprise = len(rows) * np.log(variance) / 2 + np.log(factor.diagonal()).sum()
+            surprise = len(rows) * np.log(variance) / 2 + factor.log_determinant()
             surprise += np.log(roughness / USUAL_ROUGHNESS) ** 2
             fits.append((surprise, level, weight, variance, smoothness))
         _, level, weight, variance, smoothness = min(fits)

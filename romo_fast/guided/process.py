@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.blas import dtpsv
+from scipy.linalg.lapack import dpptrf
 from scipy.special import erfcx
 
 from romo_fast.guided.kernels import Kernel
@@ -44,12 +45,33 @@ class Prior:
         return guesses
 
 
-def solve_lower(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return solve_triangular(factor, right, lower=True, check_finite=False) if len(right) else right
+class Cholesky:
+    """The lower factor of a covariance matrix plus noise, packed row after row.
 
+    The packed routines run on one thread. At these sizes the threaded ones gain nothing, and are
+    several times slower when another program holds a core.
+    """
 
-def factorize(covariance: np.ndarray) -> np.ndarray:
-    return cholesky(covariance + NOISE * np.eye(len(covariance)), lower=True, check_finite=False)
+    def __init__(self, covariance: np.ndarray) -> None:
+        self.size = len(covariance)
+        triangle = covariance[np.tri(self.size, dtype=bool)]
+        triangle[self._diagonal()] += NOISE
+        self.packed = dpptrf(self.size, triangle, overwrite_ap=True)[0] if self.size else triangle
+
+    def whiten(self, vectors: np.ndarray) -> np.ndarray:
+        """Solve L z = v for each row v."""
+        if not vectors.size:
+            return vectors
+        return np.array([dtpsv(self.size, self.packed, vector, trans=1) for vector in vectors])
+
+    def append(self, row: np.ndarray) -> None:
+        self.size, self.packed = self.size + 1, np.append(self.packed, row)
+
+    def log_determinant(self) -> float:
+        return np.log(self.packed[self._diagonal()]).sum()
+
+    def _diagonal(self) -> np.ndarray:
+        return np.arange(1, self.size + 1).cumsum() - 1
 
 
 class GaussianProcess:
@@ -57,8 +79,8 @@ class GaussianProcess:
 
     def __init__(self, prior: Prior, kernel: Kernel, rows: np.ndarray, scores: np.ndarray) -> None:
         self.prior, self.kernel, self.rows = prior, kernel, rows
-        self.factor = factorize(kernel(rows, rows))
-        self.whitened = solve_lower(self.factor, scores - prior.guesses(rows))
+        self.factor = Cholesky(kernel(rows, rows))
+        (self.whitened,) = self.factor.whiten((scores - prior.guesses(rows))[None])
 
     def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of each row's score."""
@@ -66,18 +88,16 @@ class GaussianProcess:
         return mean, self.prior.spread * np.sqrt(variance)
 
     def observe(self, row: np.ndarray, score: float) -> None:
-        """Add one row to the Cholesky factor."""
         (mean,), (variance,), projection = self._condition(row[None])
-        factor = np.zeros((len(self.rows) + 1,) * 2, order="F")
-        factor[:-1, :-1] = self.factor
-        factor[-1] = np.append(projection, math.sqrt(variance + NOISE))
-        self.factor, self.rows = factor, np.vstack([self.rows, row])
-        self.whitened = np.append(self.whitened, (score - mean) / factor[-1, -1])
+        deviation = math.sqrt(variance + NOISE)
+        self.factor.append(np.append(projection, deviation))
+        self.rows = np.vstack([self.rows, row])
+        self.whitened = np.append(self.whitened, (score - mean) / deviation)
 
     def _condition(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        projection = solve_lower(self.factor, self.kernel(rows, self.rows).T)
-        mean = self.prior.guesses(rows) + np.einsum("ij,i->j", projection, self.whitened)
-        variance = self.kernel.variance - np.einsum("ij,ij->j", projection, projection)
+        projection = self.factor.whiten(self.kernel(rows, self.rows))
+        mean = self.prior.guesses(rows) + np.vecdot(projection, self.whitened)
+        variance = self.kernel.variance - np.vecdot(projection, projection)
         return mean, np.maximum(variance, 1e-12), projection
 
 
