@@ -61,5 +61,5 @@ def find_column(name: Hashable, columns: Iterable[Hashable], noun: str = "column
 
 
 def fold(name: Hashable) -> str:
-    """The name without regard to letter case, character width and spaces."""
-    return "".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    """The name without regard to letter case, character width, spaces and underscores."""
+    return "".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())

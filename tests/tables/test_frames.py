@@ -29,6 +29,7 @@ def test_other_things_are_refused(data):
 def test_find_column():
     columns = pd.Index(["Age (day)", "Co", "CO", "Concrete compressive strength"])
     assert find_column(" age  (DAY)", columns) == "Age (day)"
+    assert find_column("run id", ["run_id"]) == "run_id"
     assert find_column("CO", columns) == "CO"
     assert find_column("3", pd.RangeIndex(5)) == 3
     assert find_column(3, ["2", "3"]) == "3"
