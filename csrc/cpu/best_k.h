@@ -11,30 +11,38 @@ namespace {
 // A short list is kept sorted, with no branches: inserting x makes entry i
 // min(entry i, max(entry i - 1, x)). Entry i lies in vector i % vectors, lane i / vectors, so each
 // vector's predecessors are simply the vector before it. A long list is a heap.
-class BestK {
- public:
-  static int64_t size(int64_t k) { return round_up(k, kDoubles); }
+template <class Vector>
+class Lowest {
+  using T = Scalar<Vector>;
+  static constexpr int kWidth = kLanes<Vector>;
 
-  BestK(double* memory, int64_t k)
+ public:
+  static constexpr T kNone = sizeof(T) == 8 ? kNoRank : INFINITY;
+
+  static int64_t size(int64_t k) { return round_up(k, kWidth); }
+
+  Lowest(T* memory, int64_t k)
       : slots_(memory),
         k_(k),
-        vectors_(size(k) / kDoubles),
-        worst_(is_heap() ? memory : memory + (k - 1) % vectors_ * kDoubles + (k - 1) / vectors_) {
+        vectors_(size(k) / kWidth),
+        worst_(is_heap() ? memory : memory + (k - 1) % vectors_ * kWidth + (k - 1) / vectors_) {
     clear();
   }
 
-  void clear() { std::fill_n(slots_, vectors_ * kDoubles, kNoRank); }
+  void clear() { std::fill_n(slots_, vectors_ * kWidth, kNone); }
 
-  // The k-th lowest, or kNoRank until there are k.
-  double worst() const { return *worst_; }
+  int64_t k() const { return k_; }
 
-  ROMO_INLINE void insert(double value) {
+  // The k-th lowest, or kNone until there are k.
+  T worst() const { return *worst_; }
+
+  ROMO_INLINE void insert(T value) {
     if (is_heap()) return insert_in_heap(value);
-    Doubles* vector = reinterpret_cast<Doubles*>(slots_);
-    const Doubles x = splat(value);
-    Doubles before = shift_up(vector[vectors_ - 1], value);
-    for (Doubles* const end = vector + vectors_; vector < end; ++vector) {
-      const Doubles old = *vector;
+    Vector* vector = reinterpret_cast<Vector*>(slots_);
+    const Vector x = splat(value);
+    Vector before = shift_up(vector[vectors_ - 1], value);
+    for (Vector* const end = vector + vectors_; vector < end; ++vector) {
+      const Vector old = *vector;
       *vector = min(old, max(before, x));
       before = old;
     }
@@ -49,24 +57,26 @@ class BestK {
       return;
     }
     for (int64_t i = 0, lane = 0; i < k_; ++lane) {
-      for (int64_t v = 0; v < vectors_ && i < k_; ++v) visit(i++, slots_[v * kDoubles + lane]);
+      for (int64_t v = 0; v < vectors_ && i < k_; ++v) visit(i++, slots_[v * kWidth + lane]);
     }
   }
 
  private:
   bool is_heap() const { return vectors_ > 64; }
 
-  __attribute__((noinline)) void insert_in_heap(double value) {
+  __attribute__((noinline)) void insert_in_heap(T value) {
     if (value >= worst()) return;
     std::pop_heap(slots_, slots_ + k_);
     slots_[k_ - 1] = value;
     std::push_heap(slots_, slots_ + k_);
   }
 
-  double* slots_;
+  T* slots_;
   int64_t k_, vectors_;
-  const double* worst_;
+  const T* worst_;
 };
+
+using BestK = Lowest<Doubles>;  // of ranks
 
 // Writes one query's answer.
 inline void answer(const SearchRequest& request, int64_t query, const Ranking& ranking,

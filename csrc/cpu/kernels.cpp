@@ -9,9 +9,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <mutex>
 #include <numeric>
 #include <stdexcept>
+#include <type_traits>
 
 #include "cpu/buffer.h"
 #include "cpu/parallel.h"
@@ -81,13 +83,12 @@ int64_t peak_operations(int64_t repeats) {
   constexpr int kPairs = 128;
   alignas(64) int16_t codes[kTileQueries * 2 * kPairs] = {};
   alignas(64) int32_t block[kPairs * kBlockRows] = {};
+  const uint32_t terms[kBlockRows] = {};
   for (int64_t i = 0; i < repeats; ++i) {
     asm volatile("" : : "r"(codes), "r"(block) : "memory");
-    PairDots dots[kTileQueries][2];
-    multiply_tile(codes, block, kPairs, dots);
-    Ints total{};
-    ROMO_UNROLL for (auto& pair : dots) total |= pair[0].total() | pair[1].total();
-    block[0] = all_set(total);
+    Floats dots[kTileQueries][2];
+    multiply_tile(codes, terms, block, terms, kPairs, dots);
+    asm volatile("" : : "r"(dots) : "memory");
   }
   return repeats * kTileQueries * kBlockRows * kPairs * 4;
 }

@@ -1,21 +1,15 @@
-// Ridge aggregation (Eq. 4, 6 and 7), forward and backward, in float64.
+// Ridge aggregation (Eq. 4, 6 and 7), forward and backward.
 //
-// Neighbours are read in place. Work along the columns is vectorised within a query. The small
-// solves are vectorised across a bundle of kDoubles queries, one to a lane.
+// The small solves are in float64, vectorised across a bundle of kDoubles queries, one to a lane.
+// The work along the columns is in float32 for a query whose system turns out well conditioned,
+// and is otherwise done again in float64.
 #pragma once
 
-#include "common/ridge_solve.h"
+#include "cpu/neighbourhood.h"
 #include "cpu/rows.h"
 
 namespace romo::cpu {
 namespace {
-
-// One lane of an array of vectors.
-struct Lane {
-  double* first;
-  Lane(Doubles* vectors, int lane) : first(reinterpret_cast<double*>(vectors) + lane) {}
-  double& operator[](int64_t i) const { return first[i * kDoubles]; }
-};
 
 class RidgeKernel {
  public:
@@ -23,7 +17,8 @@ class RidgeKernel {
       : problem_(problem),
         k_(problem.k),
         width_(problem.pool.width),
-        affine_(problem.normalization == Normalization::kAffine) {
+        affine_(problem.normalization == Normalization::kAffine),
+        first_try_(width_ >= kNarrow ? kAllLanes : 0) {
     for (int64_t i = 0; i < problem.queries.rows * k_; ++i) {
       if (problem.ids[i] < 0 || problem.ids[i] >= problem.pool.rows) {
         throw std::invalid_argument("id " + std::to_string(problem.ids[i]) +
@@ -36,94 +31,74 @@ class RidgeKernel {
   void forward(const RidgeOutputs& out) const {
     std::fill(problem_.saved + bundles() * kDoubles * ridge_system_size(k_),
               problem_.saved + ridge_saved_size(problem_.queries.rows, k_), 0.0);
-    const double cycles = k_ * (k_ / 2.0 + 6) * (width_ / kDoubles + 4 + k_ / 16);
+    const double cycles = 100 + k_ * (k_ / 2.0 + 6) * (width_ / kFloats + 4 + k_ / 16);
     run_ranges(bundles(), kDoubles * cycles, [&](int64_t begin, int64_t end) {
-      const Buffer<double> panel(round_up(k_ + 1, kTile) * panel_vectors() * kDoubles);
-      std::fill_n(panel.at(0), panel.bytes() / sizeof(double), 0.0);
+      const Buffer<char> panel((k_ + 1) * kPanelVectors * sizeof(Floats));
       for (int64_t bundle = begin; bundle < end; ++bundle) {
         const RidgeSystem<Doubles> system = system_of(bundle);
-        std::fill_n(system.matrix, triangle(k_) + k_, Doubles{});
-        for_lanes(bundle, [&](int64_t q, int lane) {
-          add_products(q, reinterpret_cast<Doubles*>(panel.at(0)), Lane(system.matrix, lane));
+        solve(bundle, first_try_, panel.at(0));
+        const uint32_t single = well_conditioned(bundle);
+        if (single != first_try_) solve(bundle, single, panel.at(0));
+        for_lanes(bundle, single, [&](int64_t q, int lane, auto neighbours) {
+          const Lane weights(system.weights, lane);
+          for (int64_t i = 0; out.weights && i < k_; ++i) out.weights[q * k_ + i] = weights[i];
+          if (!problem_.labels) return;
+          neighbours.combine(weights, 1, affine_, out.x + q * width_);  // Eq. 4
+          double y = 0;
+          for (int64_t i = 0; i < k_; ++i) y += weights[i] * label(neighbours.ids[i]);
+          out.y[q] = y;
         });
-        if (affine_) std::fill_n(system.solution, k_, splat(1.0));
-        system.forward(problem_.ridge);
-        for_lanes(bundle,
-                  [&](int64_t q, int lane) { aggregate(q, Lane(system.weights, lane), out); });
       }
     });
   }
 
+  // With a and v as in ridge_solve.h, and s the denominator, the query's gradient is Z'a, times s
+  // in the affine form. Neighbour i's is w_i dx - w_i (s Z'a) - (s a_i) (Z'w - b), where b is 0 in
+  // the affine form and q / s in the others.
   void backward(const RidgeOutputs& upstream, const RidgeGradients& out) const {
-    const int64_t count = problem_.queries.rows;
     const Buffer<double> adjoints(bundles() * k_ * kDoubles);
-    const Buffer<float> directions(out.pool ? 2 * count * width_ : 0);
-    const auto adjoint_of = [&](int64_t bundle) {
-      return reinterpret_cast<Doubles*>(adjoints.at(bundle * k_ * kDoubles));
-    };
-    const double cycles = k_ * (3.0 * width_ / kDoubles + 20 + k_);
-    run_ranges(out.queries || out.pool ? bundles() : 0, kDoubles * cycles,
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t bundle = begin; bundle < end; ++bundle) {
-                   const RidgeSystem<Doubles> system = system_of(bundle);
-                   Doubles* adjoint = adjoint_of(bundle);
-                   std::fill_n(adjoint, k_, Doubles{});
-                   for_lanes(bundle, [&](int64_t q, int lane) {
-                     weights_gradient(q, upstream, Lane(adjoint, lane));
-                   });
-                   system.backward(adjoint);
-                   for_lanes(bundle, [&](int64_t q, int lane) {
-                     const Lane a(adjoint, lane), v(system.solution, lane);
-                     const double scale = (*system.scale)[lane];
-                     if (out.queries) {  // Z'a, times sum(v) in the affine form, where sum(a) is 0
-                       const double factor = !affine_ ? 1 : scale == 0 ? 0 : 1 / scale;
-                       combine(q, a, affine_, 0, factor, out.queries + q * width_);
-                     }
-                     if (out.pool) {  // see scatter()
-                       combine(q, v, affine_, affine_ ? 0 : -1, scale,
-                               directions.at(2 * q * width_));
-                       combine(q, a, affine_, 0, scale == 0 ? 0 : 1 / scale,
-                               directions.at((2 * q + 1) * width_));
-                     }
-                   });
-                 }
-               });
-    if (!out.pool && !out.labels) return;
-    // Each thread owns some pool rows and adds to them in the order of the queries, so the sums
-    // need no lock and do not depend on the number of threads.
-    const int64_t owners = threads_for(count * k_ * (out.pool ? 10.0 + width_ / 2 : 0));
-    run_tasks(owners, owners, [&](int64_t owner) {
-      for (int64_t bundle = 0; bundle < bundles(); ++bundle) {
+    const Buffer<float> brackets(out.pool ? 2 * problem_.queries.rows * width_ : 0);
+    const double cycles = 100 + k_ * (3.0 * width_ / kFloats + 20 + k_);
+    const int64_t count = out.queries || out.pool ? bundles() : 0;
+    run_ranges(count, kDoubles * cycles, [&](int64_t begin, int64_t end) {
+      for (int64_t bundle = begin; bundle < end; ++bundle) {
         const RidgeSystem<Doubles> system = system_of(bundle);
-        for_lanes(bundle, [&](int64_t q, int lane) {
+        const uint32_t single = well_conditioned(bundle);
+        Doubles* adjoint = reinterpret_cast<Doubles*>(adjoints.at(0)) + bundle * k_;
+        std::fill_n(adjoint, k_, Doubles{});
+        for_lanes(bundle, single, [&](int64_t q, int lane, auto neighbours) {
+          const Lane of_weights(adjoint, lane);
+          if (upstream.x) neighbours.add_dots(upstream.x + q * width_, of_weights);
           for (int64_t i = 0; i < k_; ++i) {
-            const int64_t row = id(q, i);
-            if (owners > 1 &&
-                static_cast<uint32_t>(row / 16) % static_cast<uint32_t>(owners) != owner)
-              continue;
-            const float weight = system.weights[i][lane];
-            if (out.labels && upstream.y) out.labels[row] += weight * upstream.y[q];
-            if (!out.pool) continue;
-            const double scale = (*system.scale)[lane];
-            scatter(scale == 0 ? 0 : adjoint_of(bundle)[i][lane] / scale, weight,
-                    directions.at(2 * q * width_), upstream.x ? upstream.x + q * width_ : nullptr,
-                    out.pool + row * width_);
+            if (upstream.weights) of_weights[i] += upstream.weights[q * k_ + i];
+            if (upstream.y) of_weights[i] += upstream.y[q] * label(neighbours.ids[i]);
           }
         });
+        system.backward(adjoint);
+        const Doubles s = *system.scale == 0 ? Doubles{} : 1 / *system.scale;
+        for_lanes(bundle, single, [&](int64_t q, int lane, auto neighbours) {
+          const Lane a(adjoint, lane), w(system.weights, lane);
+          if (out.queries)
+            neighbours.combine(a, affine_ ? s[lane] : 1, 0, out.queries + q * width_);
+          if (!out.pool) return;
+          neighbours.combine(a, s[lane], 0, brackets.at(2 * q * width_));
+          neighbours.combine(w, 1, affine_ ? 0 : -(*system.scale)[lane],
+                             brackets.at((2 * q + 1) * width_));
+        });
+        for (int64_t i = 0; i < k_; ++i) adjoint[i] *= s;
       }
     });
+    if (out.pool || out.labels) scatter(upstream, adjoints.at(0), brackets.at(0), out);
   }
 
  private:
-  static constexpr int kTile = 3;  // 3 x 3 sums and their 6 operands fit in 16 registers
+  static constexpr int64_t kNarrow = 12;  // below this width, float32 saves nothing
+  static constexpr uint32_t kAllLanes = (1 << kDoubles) - 1;
+  static constexpr double kAmplification = 1000;  // of float32's rounding, that is tolerated
 
   int64_t bundles() const { return ceil_div(problem_.queries.rows, kDoubles); }
-  int64_t id(int64_t q, int64_t i) const { return problem_.ids[q * k_ + i]; }
-  const float* neighbour(int64_t q, int64_t i) const { return problem_.pool.row(id(q, i)); }
-
-  // Columns are multiplied a panel at a time. The length is odd, to spread rows over cache sets.
-  int64_t panel_vectors() const {
-    return std::min<int64_t>(ceil_div(width_, kDoubles), 256 / kDoubles) | 1;
+  int lanes(int64_t bundle) const {
+    return std::min<int64_t>(kDoubles, problem_.queries.rows - bundle * kDoubles);
   }
 
   RidgeSystem<Doubles> system_of(int64_t bundle) const {
@@ -131,139 +106,96 @@ class RidgeKernel {
             problem_.normalization};
   }
 
+  double label(int64_t row) const {
+    if (!std::isfinite(problem_.labels[row])) refuse_non_finite("labels", row);
+    return problem_.labels[row];
+  }
+
+  // Calls body(query, lane, neighbourhood), in float32 for the lanes that are set in `single`.
   template <class Body>
-  ROMO_INLINE void for_lanes(int64_t bundle, Body body) const {
-    const int lanes = std::min<int64_t>(kDoubles, problem_.queries.rows - bundle * kDoubles);
-    for (int lane = 0; lane < lanes; ++lane) body(bundle * kDoubles + lane, lane);
+  ROMO_INLINE void for_lanes(int64_t bundle, uint32_t single, Body body) const {
+    for (int lane = 0; lane < lanes(bundle); ++lane) {
+      const int64_t q = bundle * kDoubles + lane, *ids = problem_.ids + q * k_;
+      const float* query = problem_.queries.row(q);
+      if (single >> lane & 1) {
+        body(q, lane, Neighbourhood<Floats>{query, problem_.pool, ids, k_, affine_});
+      } else {
+        body(q, lane, Neighbourhood<Doubles>{query, problem_.pool, ids, k_, affine_});
+      }
+    }
   }
 
-  // Adds Z Z' to `products`. Outside the affine form the query is a last row of Z, which puts
-  // b = X q just after the triangle, where the system wants it.
-  void add_products(int64_t q, Doubles* panel, Lane products) const {
-    const int64_t stride = panel_vectors(), rows = affine_ ? k_ : k_ + 1;
-    const float* query = problem_.queries.row(q);
-    for (int64_t first = 0; first < width_; first += stride * kDoubles) {
-      const int64_t count = std::min(stride * kDoubles, width_ - first);
-      Doubles* origin = panel + k_ * stride;
-      for_columns(
-          count, ROMO_COLUMNS(columns) {
-            origin[columns.first / kDoubles] = columns.read(query + first);
-          });
-      for (int64_t i = 0; i < k_; ++i) {
-        const float* row = neighbour(q, i) + first;
-        for_columns(
-            count, ROMO_COLUMNS(columns) {
-              const int64_t v = columns.first / kDoubles;
-              panel[i * stride + v] = affine_ ? columns.read(row) - origin[v] : columns.read(row);
-            });
-      }
-      for (int64_t i = 0; i < rows; i += kTile) {
-        for (int64_t j = 0; j <= i; j += kTile) {
-          multiply_tile<kTile>(panel, stride, ceil_div(count, kDoubles), i, rows - i, j, products);
+  void solve(int64_t bundle, uint32_t single, char* panel) const {
+    const RidgeSystem<Doubles> system = system_of(bundle);
+    std::fill_n(system.matrix, triangle(k_) + k_, Doubles{});
+    for_lanes(bundle, single, [&](int64_t q, int lane, auto neighbours) {
+      const Lane products(system.matrix, lane);
+      neighbours.add_products(neighbours.ids + (q + 1 < problem_.queries.rows) * k_, panel,
+                              products);
+      double check = products[triangle(k_)];
+      for (int64_t i = 0; i < k_; ++i) check += products[triangle(i) + i];
+      if (std::isfinite(check)) return;
+      checked_squared_length(problem_.queries, q, "queries");
+      for (int64_t i = 0; i < k_; ++i)
+        checked_squared_length(problem_.pool, neighbours.ids[i], "pool");
+    });
+    if (affine_) std::fill_n(system.solution, k_, splat(1.0));
+    system.forward(problem_.ridge);
+  }
+
+  // The lanes whose solved systems are not sensitive to float32's rounding or range.
+  uint32_t well_conditioned(int64_t bundle) const {
+    if (!first_try_) return 0;
+    const RidgeSystem<Doubles> system = system_of(bundle);
+    Doubles trace{}, inverse_pivot{}, weights{};
+    for (int64_t i = 0; i < k_; ++i) {
+      const Doubles* row = system.matrix + triangle(i);
+      for (int64_t c = 0; c < i; ++c) trace += row[c] * row[c];
+      trace += 1 / (row[i] * row[i]);
+      inverse_pivot = max(inverse_pivot, row[i] * row[i]);
+      weights += max(system.weights[i], -system.weights[i]);
+    }
+    const Doubles scale = max(*system.scale, -*system.scale);
+    const auto safe = (trace * inverse_pivot * weights < kAmplification * std::sqrt(k_)) &
+                      (trace < 1e20) & (trace > 1e-12) & (scale > 0) & (scale < 1e12);
+    return (lanes_set(safe) | kAllLanes << lanes(bundle)) & kAllLanes;
+  }
+
+  // Each thread owns some pool rows and adds to them in the order of the queries, so the sums need
+  // no lock and do not depend on the number of threads.
+  void scatter(const RidgeOutputs& upstream, const double* adjoints, const float* brackets,
+               const RidgeGradients& out) const {
+    const int64_t count = problem_.queries.rows;
+    const uint32_t owners = threads_for(out.pool ? count * k_ * (10.0 + width_ / 2) : 0);
+    run_tasks(owners, owners, [&](int64_t owner) {
+      for (int64_t q = 0; q < count; ++q) {
+        const int64_t bundle = q / kDoubles, lane = q % kDoubles;
+        const Lane weights(system_of(bundle).weights, lane);
+        for (int64_t i = 0; i < k_; ++i) {
+          const int64_t row = problem_.ids[q * k_ + i];
+          const uint64_t hash = static_cast<uint32_t>(row / 16 * 2654435761u);
+          if (static_cast<int64_t>(hash * owners >> 32) != owner) continue;
+          const float w = weights[i];
+          if (out.labels && upstream.y) out.labels[row] += w * upstream.y[q];
+          if (!out.pool) continue;
+          const float a = adjoints[(bundle * k_ + i) * kDoubles + lane];
+          const float *along_a = brackets + 2 * q * width_, *along_w = along_a + width_;
+          float* gradient = out.pool + row * width_;
+          for_columns<Floats>(
+              width_, ROMO_COLUMNS(c) {
+                const Floats dx = upstream.x ? c.read(upstream.x + q * width_) : Floats{};
+                c.write(gradient,
+                        c.read(gradient) + w * (dx - c.read(along_a)) - a * c.read(along_w));
+              });
         }
       }
-    }
-    double check = affine_ ? 0 : products[triangle(k_)];
-    for (int64_t i = 0; i < k_; ++i) check += products[triangle(i) + i];
-    if (std::isfinite(check)) return;
-    checked_squared_length(problem_.queries, q, "queries");
-    for (int64_t i = 0; i < k_; ++i) checked_squared_length(problem_.pool, id(q, i), "pool");
-  }
-
-  // The products of up to kRows rows from i with kTile rows from j.
-  template <int kRows>
-  ROMO_INLINE void multiply_tile(const Doubles* panel, int64_t stride, int64_t vectors, int64_t i,
-                                 int64_t rows, int64_t j, Lane products) const {
-    if constexpr (kRows > 1) {
-      if (rows < kRows)
-        return multiply_tile<kRows - 1>(panel, stride, vectors, i, rows, j, products);
-    }
-    Doubles sums[kRows][kTile] = {};
-    for (int64_t v = 0; v < vectors; ++v) {
-      ROMO_UNROLL for (int r = 0; r < kRows; ++r) {
-        ROMO_UNROLL for (int c = 0; c < kTile; ++c) {
-          sums[r][c] =
-              multiply_add(panel[(i + r) * stride + v], panel[(j + c) * stride + v], sums[r][c]);
-        }
-      }
-    }
-    ROMO_UNROLL for (int r = 0; r < kRows; ++r) {
-      ROMO_UNROLL for (int c = 0; c < kTile; ++c) {
-        if (j + c <= i + r && j + c < k_) products[triangle(i + r) + j + c] += sum(sums[r][c]);
-      }
-    }
-  }
-
-  // out = factor * (Z' coefficients + of_query * q), where Z is X - q if `centred` and X if not.
-  ROMO_INLINE void combine(int64_t q, Lane coefficients, bool centred, double of_query,
-                           double factor, float* out) const {
-    constexpr int kWide = 8;  // vectors at once, so that their sums overlap in time
-    const float* query = problem_.queries.row(q);
-    for (int64_t i = 0; centred && i < k_; ++i) of_query -= coefficients[i];
-    int64_t first = 0;
-    for (; first + kWide * kDoubles <= width_; first += kWide * kDoubles) {
-      Doubles sums[kWide];
-      ROMO_UNROLL for (int v = 0; v < kWide; ++v) sums[v] =
-          of_query * widen(query + first + v * kDoubles);
-      for (int64_t i = 0; i < k_; ++i) {
-        const float* row = neighbour(q, i) + first;
-        ROMO_UNROLL for (int v = 0; v < kWide; ++v) sums[v] =
-            multiply_add(splat(coefficients[i]), widen(row + v * kDoubles), sums[v]);
-      }
-      ROMO_UNROLL for (int v = 0; v < kWide; ++v) Columns<true>{first + v * kDoubles, kDoubles}
-          .write(out, factor * sums[v]);
-    }
-    for_columns(
-        width_ - first, ROMO_COLUMNS(columns) {
-          Doubles total = of_query * columns.read(query + first);
-          for (int64_t i = 0; i < k_; ++i)
-            total =
-                multiply_add(splat(coefficients[i]), columns.read(neighbour(q, i) + first), total);
-          columns.write(out + first, factor * total);
-        });
-  }
-
-  // Eq. 4.
-  void aggregate(int64_t q, Lane weights, const RidgeOutputs& out) const {
-    for (int64_t i = 0; i < k_; ++i) out.weights[q * k_ + i] = weights[i];
-    if (!problem_.labels) return;
-    combine(q, weights, false, 0, 1, out.x + q * width_);
-    double label = 0;
-    for (int64_t i = 0; i < k_; ++i) {
-      if (!std::isfinite(problem_.labels[id(q, i)])) refuse_non_finite("labels", id(q, i));
-      label += weights[i] * problem_.labels[id(q, i)];
-    }
-    out.y[q] = label;
-  }
-
-  void weights_gradient(int64_t q, const RidgeOutputs& upstream, Lane gradient) const {
-    constexpr int kAtOnce = 5;
-    for (int64_t first = 0; upstream.x && first < k_; first += kAtOnce) {
-      const float* rows[kAtOnce];
-      double dots[kAtOnce];
-      for (int i = 0; i < kAtOnce; ++i) rows[i] = neighbour(q, std::min(first + i, k_ - 1));
-      measure<false, kAtOnce>(upstream.x + q * width_, rows, width_, dots);
-      for (int i = 0; i < kAtOnce && first + i < k_; ++i) gradient[first + i] = dots[i];
-    }
-    for (int64_t i = 0; i < k_; ++i) {
-      if (upstream.weights) gradient[i] += upstream.weights[q * k_ + i];
-      if (upstream.y) gradient[i] += double{upstream.y[q]} * problem_.labels[id(q, i)];
-    }
-  }
-
-  // Adds one neighbour's gradient, w dx - a (Z'v - b') - v Z'a, where b' is the query outside the
-  // affine form and 0 in it. `directions` holds the bracket and Z'a. Both they and the
-  // coefficients are rescaled by the denominator, which keeps them within float32's range.
-  ROMO_INLINE void scatter(float adjoint, float weight, const float* directions, const float* dx,
-                           float* __restrict out) const {
-    const float *along_v = directions, *along_a = directions + width_;
-    for (int64_t c = 0; c < width_; ++c)
-      out[c] += weight * ((dx ? dx[c] : 0) - along_a[c]) - adjoint * along_v[c];
+    });
   }
 
   const RidgeProblem& problem_;
   const int64_t k_, width_;
   const bool affine_;
+  const uint32_t first_try_;  // the lanes to try in float32
 };
 
 }  // namespace

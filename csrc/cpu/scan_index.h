@@ -8,23 +8,6 @@
 namespace romo::cpu {
 namespace {
 
-constexpr int kTileQueries = 6;  // times a block's two vectors: 12 of AVX2's 16 registers
-
-// The dot products of kQueries codes, `pairs` apart, with a block's rows.
-template <int kQueries>
-ROMO_INLINE void multiply_tile(const int16_t* codes, const int32_t* block, int64_t pairs,
-                               PairDots (&dots)[kQueries][2]) {
-  for (int64_t p = 0; p < pairs; ++p) {
-    const Shorts left = load<Shorts>(block + p * kBlockRows);
-    const Shorts right = load<Shorts>(block + p * kBlockRows + kFloats);
-    ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
-      const Shorts pair = (Shorts)(Ints{} + load<int32_t>(codes + 2 * (q * pairs + p)));
-      dots[q][0].add(left, pair);
-      dots[q][1].add(right, pair);
-    }
-  }
-}
-
 class ScanIndex final : public Index {
  public:
   ScanIndex(Matrix pool, const Ranking& ranking, double spread)
@@ -44,8 +27,8 @@ class ScanIndex final : public Index {
     const int64_t threads = threads_for((count + 3) * cycles(rows, width, k));
     // A group of queries shares one pass over the pool. Too few groups to occupy the threads
     // split the pool into slices instead, at the price of selecting k rows from each.
-    const int64_t largest = std::clamp<int64_t>(32768 / k, kTileQueries, 16 * kTileQueries);
-    const int64_t slices = std::clamp<int64_t>(threads / ceil_div(count, 2 * kTileQueries), 1,
+    const int64_t largest = std::clamp<int64_t>(32768 / k, kTileQueries, 96);
+    const int64_t slices = std::clamp<int64_t>(threads / ceil_div(count, 12), 1,
                                                ceil_div(rows, std::max<int64_t>(16 * k, 64)));
     const int64_t teams = ceil_div(threads, slices);
     const int64_t groups = std::min(count, round_up(ceil_div(count, largest), teams));
@@ -80,13 +63,14 @@ class ScanIndex final : public Index {
 
   struct Query {
     Screen screen;
-    BestK ceilings;  // of the candidates' levels; the k-th sets the screen
-    BestK best;      // of the rescored candidates' ranks
+    Lowest<Floats> ceilings;  // of the candidates' levels; the k-th sets the screen
+    BestK best;               // of the rescored candidates' ranks
     Candidate* candidates;
     int64_t pending, capacity;
     int64_t number, excluded;
     const float* values;
     double inverse_length;
+    uint32_t terms;
   };
 
   // Some queries and their scratch memory.
@@ -94,16 +78,18 @@ class ScanIndex final : public Index {
     const ScanIndex& index;
     const int64_t list, capacity;
     Buffer<int16_t> codes;
-    Buffer<double> lists;
+    Buffer<float> ceilings;
+    Buffer<double> ranks;
     Buffer<Candidate> candidates;
     std::vector<Query> queries;
 
     Group(const ScanIndex& index, const SearchRequest& request, int64_t first, int64_t count)
         : index(index),
-          list(BestK::size(request.k)),
+          list(Lowest<Floats>::size(request.k)),
           capacity(6 * request.k + 4 * kBlockRows),
           codes(count * 2 * index.sketch_.pairs),
-          lists(count * 2 * list),
+          ceilings(count * list),
+          ranks(count * list),
           candidates(count * capacity) {
       const Buffer<float> scratch(index.width);
       queries.reserve(count);
@@ -114,10 +100,16 @@ class ScanIndex final : public Index {
             inverse_length(checked_squared_length(request.queries, number, "queries"));
         queries.push_back({Screen(index.sketch_, index.ranking_, index.origin_, values, inverse,
                                   scratch.at(0), codes.at(i * 2 * index.sketch_.pairs)),
-                           BestK(lists.at(2 * i * list), request.k),
-                           BestK(lists.at((2 * i + 1) * list), request.k),
-                           candidates.at(i * capacity), 0, capacity, number,
-                           request.exclude ? request.exclude[number] : -1, values, inverse});
+                           {ceilings.at(i * list), request.k},
+                           {ranks.at(i * list), request.k},
+                           candidates.at(i * capacity),
+                           0,
+                           capacity,
+                           number,
+                           request.exclude ? request.exclude[number] : -1,
+                           values,
+                           inverse,
+                           own_terms(codes.at(i * 2 * index.sketch_.pairs), index.sketch_.pairs)});
       }
     }
 
@@ -147,14 +139,15 @@ class ScanIndex final : public Index {
     if constexpr (kQueries > 1) {
       if (count < kQueries) return screen_tile<kQueries - 1>(queries, count, codes, begin, end);
     }
+    uint32_t terms[kQueries];
+    for (int q = 0; q < kQueries; ++q) terms[q] = queries[q].terms;
     for (int64_t block = begin; block < end; ++block) {
-      PairDots dots[kQueries][2];
-      multiply_tile(codes, sketch_.block(block), sketch_.pairs, dots);
       Floats products[kQueries][2];
+      multiply_tile(codes, terms, sketch_.block(block), sketch_.terms.at(block * kBlockRows),
+                    sketch_.pairs, products);
       Ints all_rejected = ~Ints{};
       ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
         ROMO_UNROLL for (int half = 0; half < 2; ++half) {
-          products[q][half] = __builtin_convertvector(dots[q][half].total(), Floats);
           all_rejected &= rejects(queries[q], block, half, products[q][half]);
         }
       }
@@ -173,6 +166,7 @@ class ScanIndex final : public Index {
                                        const Floats (*dots)[2]) const {
     const int64_t first = block * kBlockRows;
     const uint32_t present = ~uint32_t{0} >> (32 - std::min<int64_t>(kBlockRows, rows - first));
+    const bool cosine = ranking_.similarity == Similarity::kCosine;
     uint32_t passed[kTileQueries], active = 0;
     for (int q = 0; q < count; ++q) {
       passed[q] = present & ~(lanes_set(rejects(queries[q], block, 0, dots[q][0])) |
@@ -182,12 +176,20 @@ class ScanIndex final : public Index {
     for (; active; active &= active - 1) {
       const int q = __builtin_ctz(active);
       Query& query = queries[q];
+      float ceilings[kBlockRows];
+      for (int at = 0; at < kBlockRows; at += kFloats) {
+        const Floats levels =
+            query.screen.ceilings(dots[q][at / kFloats], load<Floats>(sketch_.steps.at(first + at)),
+                                  load<Floats>(sketch_.floors.at(first + at)));
+        memcpy(ceilings + at, &levels, sizeof levels);
+      }
       for (uint32_t lanes = passed[q]; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
         if (first + lane == query.excluded) continue;
         const float dot = load<float>(reinterpret_cast<const float*>(dots[q]) + lane);
         query.candidates[query.pending++] = {static_cast<int32_t>(first + lane), dot};
-        query.ceilings.insert(query.screen.ceiling(sketch_, first + lane, dot));
+        const bool zero = cosine && sketch_.inverse_lengths[first + lane] == 0;
+        query.ceilings.insert(zero ? query.screen.ceiling_of_zero_vector() : ceilings[lane]);
       }
       query.screen.narrow_to(query.ceilings.worst());
       if (query.pending + kBlockRows > query.capacity) {

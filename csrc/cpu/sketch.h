@@ -2,22 +2,19 @@
 //
 // A row is moved into a frame where the pool is centred and of about unit size (under cosine, rows
 // are normalised first), and stored as step * code. Codes are at most kCodeLength long, so by
-// Cauchy-Schwarz no dot product of two codes, nor any part of one, overflows an int32.
-//
-// The codes lie in blocks of kBlockRows rows. Within a block come columns 0 and 1 of every row,
-// then columns 2 and 3, and so on: one vector holds one pair of columns for kFloats rows.
+// Cauchy-Schwarz no dot product of two codes overflows an int32.
 #pragma once
 
 #include "common/ranking.h"
 #include "cpu/rows.h"
+#include "cpu/tile.h"
 
 namespace romo::cpu {
 namespace {
 
-constexpr int kBlockRows = 2 * kFloats;
 constexpr double kCodeLength = 46340;  // the square root of 2^31
-constexpr double kRounding = 0x1p-20;  // covers, with room, the float32 steps of a bound
-constexpr double kUnderflow = 1e-30;   // covers their underflow
+constexpr float kRounding = 0x1p-20f;  // covers, with room, the float32 steps of a bound
+constexpr float kUnderflow = 1e-30f;   // covers their underflow
 
 // x -> (x * scale - centre) * unit, with a scale for each row.
 struct Frame {
@@ -50,7 +47,8 @@ inline Code encode(const float* row, double scale, const Frame& frame, float* sc
   }
   const double summing = 1.001 + width * 0x1p-24;  // covers the rounding of a float32 sum
   const double room = kCodeLength - std::sqrt(width);
-  const float step = std::max({std::sqrt(squared * summing) / room, largest / 32760.0, 1e-16});
+  const float step =
+      std::max({std::sqrt(squared * summing) / room, largest / (kLargestCode - 1.0), 1e-16});
   const float per_step = 1 / step;
   float missed = 0;
   int32_t length = 0;
@@ -72,7 +70,8 @@ struct Sketch {
   Frame frame;
   double centre_length;            // in the frame's units
   double error = 0;                // the largest Code::error of any row
-  Buffer<int32_t> codes;           // pairs of int16
+  Buffer<int32_t> codes;           // pairs of int16, in blocks
+  Buffer<uint32_t> terms;          // per row: its own_terms()
   Buffer<float> steps, floors;     // per row; a floor is just under |step * code|^2 - error^2
   Buffer<double> inverse_lengths;  // per row, under cosine
 
@@ -85,6 +84,7 @@ struct Sketch {
                       std::sqrt(std::inner_product(frame.centre.begin(), frame.centre.end(),
                                                    frame.centre.begin(), 0.0))),
         codes(blocks * pairs * kBlockRows),
+        terms(blocks * kBlockRows),
         steps(blocks * kBlockRows),
         floors(blocks * kBlockRows),
         inverse_lengths(similarity == Similarity::kCosine ? pool.rows : 0) {
@@ -103,7 +103,7 @@ struct Sketch {
 
   const int32_t* block(int64_t b) const { return codes.at(b * pairs * kBlockRows); }
   int64_t bytes() const {
-    return codes.bytes() + steps.bytes() + floors.bytes() + inverse_lengths.bytes();
+    return codes.bytes() + terms.bytes() + steps.bytes() + floors.bytes() + inverse_lengths.bytes();
   }
 
  private:
@@ -137,6 +137,7 @@ struct Sketch {
       const double row_scale = scale(pool, source);
       if (similarity == Similarity::kCosine) inverse_lengths[source] = row_scale;
       const Code coded = encode(pool.row(source), row_scale, frame, scratch.at(0), code.at(0));
+      terms[r] = own_terms(code.at(0), pairs);
       steps[r] = coded.step;
       floors[r] = coded.squared_length;
       worst = std::max(worst, coded.error);
@@ -165,7 +166,6 @@ class Screen {
     const double blur = 2 * ranking.resolution() + sketch.pairs * 0x1p-48;
     blur_ = rbf ? 0 : inner ? blur * sketch.centre_length : 2 * blur;
     if (inner) margin_ = (1 + kRounding) * (row_error_ + (error_ + 4 * kRounding) * kCodeLength);
-    narrow_to(kNoRank);
   }
 
   // Whether rows are certainly worse than k others. `Real` is a float or a vector of them.
@@ -174,37 +174,38 @@ class Screen {
     return floor - step * (slope_ * dot + margin_) > limit_;
   }
 
-  // A level that the row certainly does not exceed.
-  ROMO_INLINE double ceiling(const Sketch& sketch, int64_t row, float dot) const {
-    const double step = sketch.steps[row], product = step * slope_ * dot;
+  // Levels that the rows certainly do not exceed; under cosine, unless they are zero vectors.
+  ROMO_INLINE Floats ceilings(Floats dot, Floats step, Floats floor) const {
+    const Floats product = step * (slope_ * dot);
     if (similarity_ == Similarity::kInner) return step * margin_ - product;
-    if (similarity_ == Similarity::kCosine && sketch.inverse_lengths[row] == 0) return 1.5 + error_;
-    const double row_error = step * row_error_;
-    const double lengths = sketch.floors[row] + row_error * row_error + squared_length_;
-    const double squared = lengths - product + 3 * kRounding * (lengths + row_error * row_error);
-    return __builtin_sqrt(squared + kUnderflow) + row_error + error_;
+    const Floats row_error = step * row_error_;
+    const Floats lengths = floor + 2 * row_error * row_error + squared_length_;
+    Floats distance = lengths - product + 4 * kRounding * lengths + kUnderflow;
+    for (int i = 0; i < kFloats; ++i) distance[i] = __builtin_sqrtf(distance[i]);
+    return distance + row_error + error_;
   }
 
+  float ceiling_of_zero_vector() const { return 1.5f + error_; }  // its cosine is that at sqrt(2)
+
   // Takes note that k rows are at or below this level.
-  ROMO_INLINE void narrow_to(double level) {
-    if (level >= kNoRank) {
+  ROMO_INLINE void narrow_to(float level) {
+    if (level == INFINITY) {
       limit_ = INFINITY;
     } else if (similarity_ == Similarity::kInner) {
-      limit_ = level + kRounding * std::fabs(level) + blur_ + kUnderflow;
+      limit_ = level + kRounding * __builtin_fabsf(level) + blur_ + kUnderflow;
     } else {
       // By the triangle inequality, a row can matter only if its code is within
       // reach + step * row_error of the query's. Squaring that gives the test in rejects().
-      if (blur_ > 0) level = __builtin_sqrt(level * level + blur_);
-      const double reach = (1 + kRounding) * (level + error_);
+      if (blur_ > 0) level = __builtin_sqrtf(level * level + blur_);
+      const float reach = (1 + kRounding) * (level + error_);
       margin_ = 2 * reach * row_error_;
       limit_ = (1 + kRounding) * reach * reach - (1 - kRounding) * squared_length_ + kUnderflow;
     }
   }
 
  private:
-  float slope_, margin_ = 0, limit_;
   Similarity similarity_;
-  double squared_length_, error_, row_error_, blur_;
+  float row_error_, slope_, margin_ = 0, limit_ = INFINITY, squared_length_, error_, blur_;
 };
 
 }  // namespace

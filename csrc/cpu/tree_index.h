@@ -80,7 +80,7 @@ class TreeIndex final : public Index {
   };
 
   struct Query {
-    double values[kMaxTreeWidth];  // normalised under cosine
+    const double* values;  // normalised under cosine
     int64_t excluded, visits;
     BestK& best;
   };
@@ -142,20 +142,25 @@ class TreeIndex final : public Index {
 
   // Fills `best` for one query, and returns how many nodes that visited.
   int64_t find(Matrix queries, int64_t q, int64_t excluded, BestK& best) const {
-    const double squared = checked_squared_length(queries, q, "queries");
+    double values[kMaxTreeWidth], squared = 0;
+    for (int64_t c = 0; c < width; ++c) {
+      values[c] = queries.row(q)[c];
+      squared += values[c] * values[c];
+    }
+    if (!std::isfinite(squared)) refuse_non_finite("queries", q);
     const double scale = kCosine ? inverse_length(squared) : 1;
-    Query query{{}, excluded, 0, best};
-    for (int64_t c = 0; c < width; ++c) query.values[c] = queries.row(q)[c] * scale;
+    for (int64_t c = 0; kCosine && c < width; ++c) values[c] *= scale;
+    Query query{values, excluded, 0, best};
     levels_.size() == 1 ? visit_rows(query, 0) : visit_boxes(query, levels_.size() - 1, 0);
     return query.visits;
   }
 
-  // Ranks a node's children. coordinate(offset, q) gives a vector of them in one column.
-  template <bool kDistance, class Coordinate, class Finish>
-  ROMO_INLINE void rank_children(Query& query, const Level& level, int64_t node,
-                                 Coordinate coordinate, Finish finish, Doubles* ranks) const {
+  // The squared distances or dot products of a node's children. coordinate(offset, q) gives a
+  // vector of them in one column.
+  template <bool kDistance, class Coordinate>
+  ROMO_INLINE void measure_children(Query& query, int64_t node, Coordinate coordinate,
+                                    Doubles (&totals)[kVectors]) const {
     ++query.visits;
-    Doubles totals[kVectors] = {};
     for (int64_t c = 0; c < width; ++c) {
       const Doubles q = splat(query.values[c]);
       ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -163,49 +168,49 @@ class TreeIndex final : public Index {
         totals[v] = accumulate<kDistance>(q, x, totals[v]);
       }
     }
-    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const int64_t entry = node * kFanout + v * kDoubles;
-      const Longs ids = load<Longs>(level.ids.at(entry));
-      ranks[v] = ids == kAbsent ? splat(kNoRank) : ranking_.rank(finish(totals[v], entry), ids);
-    }
   }
 
   ROMO_INLINE void visit_rows(Query& query, int64_t node) const {
+    constexpr bool kRbf = kSimilarity == Similarity::kRbf;
     const Level& level = levels_[0];
-    Doubles ranks[kVectors];
-    rank_children<kSimilarity == Similarity::kRbf>(
-        query, level, node, [&](int64_t offset, Doubles) { return widen(level.low.at(offset)); },
-        [&](Doubles total, int64_t entry) {
-          if (kCosine) total *= load<Doubles>(inverse_lengths_.at(entry));
-          return kSimilarity == Similarity::kRbf ? total : -total;
-        },
-        ranks);
-    uint32_t better = 0;
+    Doubles keys[kVectors] = {};
+    measure_children<kRbf>(
+        query, node, [&](int64_t at, Doubles) { return widen(level.low.at(at)); }, keys);
+    Doubles lowest = splat(kNoRank);
     ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Longs ids = load<Longs>(level.ids.at(node * kFanout + v * kDoubles));
-      better |= lanes_set((ranks[v] < query.best.worst()) & (ids != query.excluded))
-                << v * kDoubles;
+      if (kCosine) keys[v] *= load<Doubles>(inverse_lengths_.at(node * kFanout + v * kDoubles));
+      if (!kRbf) keys[v] = -keys[v];
+      lowest = min(lowest, keys[v]);
     }
-    for (; better; better &= better - 1) {
-      query.best.insert(reinterpret_cast<const double*>(ranks)[__builtin_ctz(better)]);
+    double bar = query.best.worst();
+    if (query.best.k() == 1 && query.excluded == kAbsent) bar = std::min(bar, smallest(lowest));
+    bar += __builtin_fabs(bar) * ranking_.resolution();
+    uint32_t hopeful = 0;
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) hopeful |= lanes_set(keys[v] <= bar)
+                                                              << v * kDoubles;
+    for (; hopeful; hopeful &= hopeful - 1) {
+      const int child = __builtin_ctz(hopeful);
+      const int64_t id = level.ids[node * kFanout + child];
+      if (id == kAbsent || id == query.excluded) continue;
+      query.best.insert(ranking_.rank(reinterpret_cast<const double*>(keys)[child], id));
     }
   }
 
   void visit_boxes(Query& query, int64_t depth, int64_t node) const {
     constexpr bool kInner = kSimilarity == Similarity::kInner;
     const Level& level = levels_[depth];
-    Doubles ranks[kVectors];
-    rank_children<!kInner>(
-        query, level, node,
-        [&](int64_t offset, Doubles q) {
-          if (kInner) return widen((q[0] > 0 ? level.high : level.low).at(offset));
-          return min(max(q, widen(level.low.at(offset))), widen(level.high.at(offset)));
-        },
-        [](Doubles total, int64_t) {
-          // Between unit vectors, -cosine = distance^2 / 2 - 1, here less its rounding error.
-          return kCosine ? 0.5 * total - (1 + 0x1p-44) : kInner ? -total : total;
-        },
-        ranks);
+    const auto best_corner = [&](int64_t at, Doubles q) {
+      if (kInner) return widen((q[0] > 0 ? level.high : level.low).at(at));
+      return min(max(q, widen(level.low.at(at))), widen(level.high.at(at)));
+    };
+    Doubles ranks[kVectors] = {};
+    measure_children<!kInner>(query, node, best_corner, ranks);
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
+      // Between unit vectors, -cosine = distance^2 / 2 - 1, here less its rounding error.
+      const Doubles keys = kCosine ? 0.5 * ranks[v] - (1 + 0x1p-44) : kInner ? -ranks[v] : ranks[v];
+      const Longs ids = load<Longs>(level.ids.at(node * kFanout + v * kDoubles));
+      ranks[v] = ids == kAbsent ? splat(kNoRank) : ranking_.rank(keys, ids);
+    }
     while (true) {  // the most promising child first
       Doubles lowest = ranks[0];
       ROMO_UNROLL for (int v = 1; v < kVectors; ++v) lowest = min(lowest, ranks[v]);

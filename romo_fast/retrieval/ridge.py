@@ -28,17 +28,17 @@ def ridge_aggregate(
 
     Gradients flow to the queries, the pool and the labels.
     """
-    return _solve(queries, pool, float_tensor(labels, "labels"), ids, ridge, normalize)[1:]
+    return _solve(queries, pool, float_tensor(labels, "labels"), ids, ridge, normalize)
 
 
 def _solve(
     queries: Any, pool: Any, labels: Tensor | None, ids: Any, ridge: float, normalize: str
-) -> tuple[Any, Any, Any]:
+) -> tuple[Any, Any]:
     if normalize not in NORMALIZATIONS:
         raise ValueError(f"normalize must be one of {NORMALIZATIONS}, not {normalize!r}")
     if not 0 < ridge < math.inf:
         raise ValueError(f"ridge must be positive and finite, not {ridge}")
-    weights, x, y, _ = ridge_op(
+    first, y = ridge_op(
         float_tensor(queries, "queries"),
         float_tensor(pool, "pool"),
         labels,
@@ -46,6 +46,6 @@ def _solve(
         float(ridge),
         NORMALIZATIONS.index(normalize),
     )
-    if isinstance(queries, Tensor) or weights.requires_grad:
-        return weights, x, y
-    return weights.numpy(), x.numpy(), y.numpy()
+    if isinstance(queries, Tensor) or first.requires_grad:
+        return first, y
+    return first.numpy(), y.numpy()

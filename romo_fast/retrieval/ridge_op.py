@@ -18,15 +18,12 @@ NORMALIZATIONS = ("affine", "l1", "sum")  # in the order of the core's enum
 
 def _allocate(
     queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, *_: Any
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Room for the weights, x, y, and the solves that the backward pass reuses."""
-    _check(queries, pool, labels, ids)
-    batch, k = ids.shape
-    aggregated = 0 if labels is None else batch
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Room for x (without labels, the weights), y, and the solves that the backward pass reuses."""
+    batch, width, k = _sizes(queries, pool, labels, ids)
     return (
-        queries.new_empty((batch, k)),
-        queries.new_empty((aggregated, queries.shape[1])),
-        queries.new_empty(aggregated),
+        queries.new_empty(batch, k if labels is None else width),
+        queries.new_empty(0 if labels is None else batch),
         queries.new_empty(_saved_size(batch, k), dtype=torch.float64),
     )
 
@@ -35,73 +32,78 @@ def _saved_size(batch: int, k: int) -> int:
     return (batch + 7) // 8 * 8 * (k * (k + 1) // 2 + 2 * k + 1)  # as ridge_saved_size()
 
 
-def _check(queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor) -> None:
-    if pool.ndim != 2 or queries.ndim != 2 or queries.shape[1] != pool.shape[1]:
+def _sizes(
+    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
+) -> tuple[int, int, int]:
+    """The batch, the width and K."""
+    of_queries, of_pool, of_ids = queries.shape, pool.shape, ids.shape
+    if len(of_pool) != 2 or len(of_queries) != 2 or of_queries[1] != of_pool[1]:
         raise ValueError(
             "queries and pool must be 2-D and of the same width, "
-            f"but their shapes are {tuple(queries.shape)} and {tuple(pool.shape)}"
+            f"but their shapes are {tuple(of_queries)} and {tuple(of_pool)}"
         )
-    if ids.ndim != 2 or ids.shape[0] != queries.shape[0]:
+    if len(of_ids) != 2 or of_ids[0] != of_queries[0]:
         raise ValueError(
-            f"ids must be 2-D with a row for each of the {queries.shape[0]} queries, "
-            f"but their shape is {tuple(ids.shape)}"
+            f"ids must be 2-D with a row for each of the {of_queries[0]} queries, "
+            f"but their shape is {tuple(of_ids)}"
         )
-    if not 1 <= ids.shape[1] <= core.MAX_NEIGHBOURS:
+    if not 1 <= of_ids[1] <= core.MAX_NEIGHBOURS:
         raise ValueError(
-            f"ids must name 1 to {core.MAX_NEIGHBOURS} neighbours per query, not {ids.shape[1]}"
+            f"ids must name 1 to {core.MAX_NEIGHBOURS} neighbours per query, not {of_ids[1]}"
         )
-    if labels is not None and labels.shape != pool.shape[:1]:
+    if labels is not None and labels.shape != (of_pool[0],):
         raise ValueError(
-            f"labels must hold one value for each of the {pool.shape[0]} pool rows, "
+            f"labels must hold one value for each of the {of_pool[0]} pool rows, "
             f"but their shape is {tuple(labels.shape)}"
         )
+    return of_ids[0], of_pool[1], of_ids[1]
 
 
 def _addresses(*tensors: Tensor | None) -> list[int]:
     return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
 
 
-def _problem(
-    queries: Tensor,
-    pool: Tensor,
-    labels: Tensor | None,
-    ids: Tensor,
-    ridge: float,
-    normalization: int,
-    saved: Tensor,
-) -> Any:
+def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> list[int]:
+    return _addresses(first, None, None) if labels is None else _addresses(None, first, y)
+
+
+def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
+    queries, pool, labels, ids, ridge, normalization = inputs
     if not (queries.is_cpu and pool.is_cpu and ids.is_cpu and (labels is None or labels.is_cpu)):
         raise ValueError("this build of romo_fast has no CUDA kernels: move the tensors to the CPU")
-    sizes = (ids.shape[0], *pool.shape, ids.shape[1])
-    return _addresses(queries, pool, labels, ids, saved), sizes, ridge, normalization
+    batch, k = ids.shape
+    addresses = _addresses(queries, pool, labels, ids, saved)
+    return addresses, (batch, *pool.shape, k), ridge, normalization
 
 
-def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    weights, x, y, saved = _allocate(*inputs)
-    core.ridge_forward(_problem(*inputs, saved), _addresses(weights, x, y))  # type: ignore[call-arg]
-    return weights, x, y, saved
+def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    first, y, saved = _allocate(*inputs)
+    core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
+    return first, y, saved
 
 
-def _allocate_gradients(inputs: Sequence[Any], wanted: Sequence[bool]) -> list[Tensor | None]:
-    makers = torch.empty_like, torch.zeros_like, torch.zeros_like  # queries, pool, labels
+def _allocate_gradients(queries: Tensor, pool: Tensor, labels: Any, *rest: Any) -> list[Any]:
+    wanted = rest[-1]
     return [
-        make(x) if want else None for make, x, want in zip(makers, inputs, wanted, strict=False)
+        torch.empty_like(queries) if wanted[0] else None,
+        torch.zeros_like(pool) if wanted[1] else None,
+        torch.zeros_like(labels) if wanted[2] else None,
     ]
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
-    """The gradients that are `wanted`, of queries, pool and labels."""
-    *problem, d_weights, d_x, d_y, wanted = arguments
-    upstream = [d if d is None else d.contiguous() for d in (d_weights, d_x, d_y)]
-    gradients = _allocate_gradients(problem, wanted)
-    core.ridge_backward(_problem(*problem), _addresses(*upstream), _addresses(*gradients))
+    """The gradients that are wanted, of queries, pool and labels."""
+    *inputs, saved, d_first, d_y, _ = arguments
+    upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
+    gradients = _allocate_gradients(*arguments)
+    outputs = _outputs(inputs[2], *upstream)
+    core.ridge_backward(_problem(inputs, saved), outputs, _addresses(*gradients))
     return [gradient for gradient in gradients if gradient is not None]
 
 
 def _remember(ctx: Any, inputs: tuple, output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:4], output[3])
+    ctx.save_for_backward(*inputs[:4], output[2])
     ctx.settings = inputs[4:]
-    ctx.mark_non_differentiable(output[3])
     ctx.set_materialize_grads(False)
 
 
@@ -118,14 +120,12 @@ class _LastDerivative(torch.autograd.Function):
 
 
 def _derivative(kernel: Callable[..., list[Tensor]]) -> Callable[..., tuple]:
-    def backward(ctx: Any, d_weights: Any, d_x: Any, d_y: Any, _: Any) -> tuple:
+    def backward(ctx: Any, d_first: Tensor | None, d_y: Tensor | None, *_: Any) -> tuple:
         *tensors, saved = ctx.saved_tensors
         wanted = list(ctx.needs_input_grad[:3])
-        if tensors[2] is None:
-            d_x = d_y = None
         call = partial(_LastDerivative.apply, kernel) if torch.is_grad_enabled() else kernel
-        found = iter(call(*tensors, *ctx.settings, saved, d_weights, d_x, d_y, wanted))
-        return *(next(found) if want else None for want in wanted), None, None, None
+        found = iter(call(*tensors, *ctx.settings, saved, d_first, d_y, wanted))
+        return *[next(found) if want else None for want in wanted], None, None, None
 
     return backward
 
@@ -135,36 +135,39 @@ class _Ridge(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
         output = _forward(*inputs)
         _remember(ctx, inputs, output)
-        return output
+        return output[:2]
 
     backward = staticmethod(_derivative(_backward))
 
 
 def ridge_op(
     queries: Tensor, pool: Tensor, labels: Tensor | None, *rest: Any
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number."""
+) -> tuple[Tensor, Tensor]:
+    """x and y; or without labels, the weights and nothing.
+
+    Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number.
+    """
     if torch.compiler.is_compiling():
-        return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)
+        return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)[:2]
     if torch.is_grad_enabled() and (
         queries.requires_grad or pool.requires_grad or (labels is not None and labels.requires_grad)
     ):
         return _Ridge.apply(queries, pool, labels, *rest)
-    return _forward(queries, pool, labels, *rest)
+    return _forward(queries, pool, labels, *rest)[:2]
 
 
 _INPUTS = "Tensor queries, Tensor pool, Tensor? labels, Tensor ids, float ridge, int normalization"
-_UPSTREAM = "Tensor saved, Tensor? d_weights, Tensor? d_x, Tensor? d_y, bool[] wanted"
+_UPSTREAM = "Tensor saved, Tensor? d_first, Tensor? d_y, bool[] wanted"
 _library = torch.library.Library("romo_fast", "DEF")
 _tags = (torch.Tag.needs_contiguous_strides,)
-_library.define(f"ridge({_INPUTS}) -> (Tensor, Tensor, Tensor, Tensor)", tags=_tags)
+_library.define(f"ridge({_INPUTS}) -> (Tensor, Tensor, Tensor)", tags=_tags)
 _library.define(f"ridge_backward({_INPUTS}, {_UPSTREAM}) -> Tensor[]", tags=_tags)
 _library.impl("ridge", _forward, "CompositeExplicitAutograd")
 _library.impl("ridge_backward", _backward, "CompositeExplicitAutograd")
 torch.library.register_fake("romo_fast::ridge", _allocate, lib=_library)
 torch.library.register_fake(
     "romo_fast::ridge_backward",
-    lambda *given: [g for g in _allocate_gradients(given, given[-1]) if g is not None],
+    lambda *given: [g for g in _allocate_gradients(*given) if g is not None],
     lib=_library,
 )
 torch.library.register_autograd(
