@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(romo_fast LANGUAGES CXX)
 
+set(ROMO_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO where nvcc works")
 option(ROMO_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -15,6 +16,9 @@ if(ROMO_SANITIZE)
 endif()
 
 add_subdirectory(csrc/cpu)
+if(ROMO_CUDA)
+  add_subdirectory(csrc/cuda)
+endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)

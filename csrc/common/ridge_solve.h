@@ -51,9 +51,48 @@ struct RidgeSystem {
         weights(solution + k),
         scale(weights + k) {}
 
-  // From Z Z' and b to the weights.
+  // From Z Z' and b to the weights, by Cholesky. A GPU shares these steps among its threads.
   ROMO_SHARED void forward(double ridge) const {
-    factor(ridge);
+    const Real added = shift(ridge);
+    for (int64_t j = 0; j < k; ++j) {
+      pivot(j, added);
+      int64_t i = j + 1;
+      for (; i + 4 <= k; i += 4) eliminate<4>(i, j);
+      for (; i < k; ++i) eliminate<1>(i, j);
+    }
+    weigh();
+  }
+
+  // A ridge below the matrix's own rounding error is raised to it, so that no pivot can fail.
+  ROMO_SHARED Real shift(double ridge) const {
+    Real trace{};
+    for (int64_t i = 0; i < k; ++i) trace += matrix[triangle(i) + i];
+    return larger(0x1p-50 * trace, Real{} + ridge);
+  }
+
+  // The diagonal entry of L's column j.
+  ROMO_SHARED void pivot(int64_t j, Real shift) const {
+    Real* row = matrix + triangle(j);
+    Real square = row[j] + shift;
+    for (int64_t c = 0; c < j; ++c) square -= row[c] * row[c];
+    row[j] = 1.0 / square_root(larger(square, shift));
+  }
+
+  // Column j of L, for several rows at once so that their sums overlap in time.
+  template <int kRows>
+  ROMO_SHARED void eliminate(int64_t first, int64_t j) const {
+    const Real* pivot_row = matrix + triangle(j);
+    Real* row[kRows];
+    Real sum[kRows];
+    for (int r = 0; r < kRows; ++r) sum[r] = (row[r] = matrix + triangle(first + r))[j];
+    for (int64_t c = 0; c < j; ++c) {
+      for (int r = 0; r < kRows; ++r) sum[r] -= row[r][c] * pivot_row[c];
+    }
+    for (int r = 0; r < kRows; ++r) row[r][j] = sum[r] * pivot_row[j];
+  }
+
+  // From L and b to the weights.
+  ROMO_SHARED void weigh() const {
     solve(solution);
     Real total{}, magnitude{};
     for (int64_t i = 0; i < k; ++i) {
@@ -84,35 +123,6 @@ struct RidgeSystem {
  private:
   static ROMO_SHARED Real absolute(Real x) { return x < 0 ? -x : x; }
   static ROMO_SHARED Real larger(Real a, Real b) { return a < b ? b : a; }
-
-  // Cholesky. A ridge below the matrix's own rounding error is raised to it, so this cannot fail.
-  ROMO_SHARED void factor(double ridge) const {
-    Real trace{};
-    for (int64_t i = 0; i < k; ++i) trace += matrix[triangle(i) + i];
-    const Real shift = larger(0x1p-50 * trace, Real{} + ridge);
-    for (int64_t j = 0; j < k; ++j) {
-      Real* pivot_row = matrix + triangle(j);
-      Real pivot = pivot_row[j] + shift;
-      for (int64_t c = 0; c < j; ++c) pivot -= pivot_row[c] * pivot_row[c];
-      pivot_row[j] = 1.0 / square_root(larger(pivot, shift));
-      int64_t i = j + 1;
-      for (; i + 4 <= k; i += 4) eliminate<4>(i, j);
-      for (; i < k; ++i) eliminate<1>(i, j);
-    }
-  }
-
-  // Column j of L, for several rows at once so that their sums overlap in time.
-  template <int kRows>
-  ROMO_SHARED void eliminate(int64_t first, int64_t j) const {
-    const Real* pivot_row = matrix + triangle(j);
-    Real* row[kRows];
-    Real sum[kRows];
-    for (int r = 0; r < kRows; ++r) sum[r] = (row[r] = matrix + triangle(first + r))[j];
-    for (int64_t c = 0; c < j; ++c) {
-      for (int r = 0; r < kRows; ++r) sum[r] -= row[r][c] * pivot_row[c];
-    }
-    for (int r = 0; r < kRows; ++r) row[r][j] = sum[r] * pivot_row[j];
-  }
 
   // x <- (L L')^-1 x
   ROMO_SHARED void solve(Real* x) const {

@@ -1,5 +1,7 @@
 """FAISS's inner-product indexes, with the interface of the core's index."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -15,7 +17,8 @@ class FaissIndex:
             raise ImportError("the FAISS backend needs `pip install faiss-cpu`") from error
         self._cosine = similarity == "cosine"
         rows = self._prepare(pool, "pool")
-        self._exact = self._first = faiss.IndexFlatIP(pool.shape[1])
+        self._exact = faiss.IndexFlatIP(pool.shape[1])
+        self._first: Any = self._exact
         self._exact.add(rows)
         self.layout = f"faiss {factory or 'Flat'}"
         if factory is None:
@@ -27,7 +30,8 @@ class FaissIndex:
             self._first = faiss.index_factory(pool.shape[1], structure, faiss.METRIC_INNER_PRODUCT)
             self._first.train(rows)
             self._first.add(rows)
-            faiss.ParameterSpace().set_index_parameters(self._first, settings)
+            parameters: Any = faiss.ParameterSpace()  # whose stub takes the text for a number
+            parameters.set_index_parameters(self._first, settings)
         except RuntimeError as error:
             raise ValueError(f"FAISS cannot build {factory!r} on this pool: {error}") from error
 

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from romo_fast.retrieval.arrays import float_array, id_tensor
+from romo_fast.retrieval.arrays import float_array, float_tensor, id_tensor
+from romo_fast.retrieval.cuda_index import CudaIndex
+from romo_fast.retrieval.cuda_library import refuse_non_finite
 from romo_fast.retrieval.faiss_index import FaissIndex
 from romo_fast.retrieval.native import core
 
@@ -17,6 +19,8 @@ SIMILARITIES = ("rbf", "inner", "cosine")  # in the order of the core's enum
 
 class Index:
     """A private copy of `pool`'s rows, arranged for exact search. Threads may share one.
+
+    The native index of a CUDA tensor lives and searches on that GPU.
 
     similarity: "rbf" is exp(-distance² / (2 sigma²)); "inner" and "cosine" are as usual.
     sigma: by default the pool's spread, the root mean square distance of rows from their mean.
@@ -41,18 +45,21 @@ class Index:
             raise ValueError(f"backend must be 'native' or 'faiss', not {backend!r}")
         if factory is not None and backend != "faiss":
             raise ValueError("factory needs backend='faiss'")
-        pool = float_array(pool, "pool")
-        if pool.ndim != 2 or pool.size == 0:
-            raise ValueError(f"pool must be a non-empty 2-D array, but its shape is {pool.shape}")
-        if len(pool) > core.MAX_ROWS or pool.shape[1] > core.MAX_WIDTH:
+        self._on_gpu = backend == "native" and isinstance(pool, Tensor) and pool.is_cuda
+        pool = float_tensor(pool.detach(), "pool") if self._on_gpu else float_array(pool, "pool")
+        shape = tuple(pool.shape)
+        if len(shape) != 2 or 0 in shape:
+            raise ValueError(f"pool must be a non-empty 2-D array, but its shape is {shape}")
+        if shape[0] > core.MAX_ROWS or shape[1] > core.MAX_WIDTH:
             raise ValueError(
-                f"pool's shape is {pool.shape}, but the limits are "
+                f"pool's shape is {shape}, but the limits are "
                 f"{core.MAX_ROWS:,} rows and {core.MAX_WIDTH:,} columns"
             )
         self.similarity, self.backend, self.factory = similarity, backend, factory
-        self._rows, self._width = pool.shape
-        self._engine = (
-            core.Index(pool, SIMILARITIES.index(similarity), sigma or 0.0)
+        self._rows, self._width = shape
+        native = CudaIndex if self._on_gpu else core.Index
+        self._engine: Any = (
+            native(pool, SIMILARITIES.index(similarity), sigma or 0.0)
             if backend == "native"
             else FaissIndex(pool, similarity, factory)
         )
@@ -71,39 +78,66 @@ class Index:
         Ties go to the lower row. `exclude` names one pool row per query to leave out.
         Tensors give tensors, and anything else gives NumPy arrays. No gradient flows.
         """
-        if not isinstance(queries, Tensor):
-            return self._search(queries, k, exclude)
-        if torch.compiler.is_compiling():
+        as_tensors = isinstance(queries, Tensor)
+        if as_tensors and torch.compiler.is_compiling():
             return torch.compiler.disable(self.search)(queries, k, exclude)
-        scores, ids = self._search(queries, k, exclude)
+        if self._on_gpu:
+            return self._search_on_gpu(queries, k, exclude)
+        rows = float_array(queries, "queries")
+        scores, ids = self._engine.search(rows, k, self._check(rows.shape, k, exclude))
+        if not as_tensors:
+            return scores, ids
         if queries.is_cpu:
             return torch.from_numpy(scores), torch.from_numpy(ids)
         return torch.tensor(scores, device=queries.device), torch.tensor(ids, device=queries.device)
 
-    def _search(self, queries: Any, k: int, exclude: Any) -> tuple[np.ndarray, np.ndarray]:
-        queries = float_array(queries, "queries")
-        if queries.ndim != 2 or queries.shape[1] != self._width:
+    def search_unchecked(self, queries: Tensor, k: int = 10) -> tuple[Tensor, Tensor]:
+        """`search` for inner loops, on the index's device: on a GPU, the host never waits.
+
+        There, a query that is not finite gets the first k rows. On the CPU it still raises.
+        """
+        if not self._on_gpu:
+            return self.search(queries, k)
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(self.search_unchecked)(queries, k)
+        self._check(queries.shape, k, None)
+        return self._engine.search(float_tensor(queries.detach(), "queries"), k, None)
+
+    def _search_on_gpu(self, queries: Any, k: int, exclude: Any) -> tuple[Any, Any]:
+        rows = float_tensor(queries, "queries").detach().to(self._engine.device)
+        if (exclude := self._check(rows.shape, k, exclude)) is not None:
+            exclude = torch.tensor(exclude, device=rows.device)
+        scores, ids = self._engine.search(rows, k, exclude)
+        refuse_non_finite(rows, "queries")
+        if isinstance(queries, Tensor):
+            return scores.to(queries.device), ids.to(queries.device)
+        return scores.numpy(force=True), ids.numpy(force=True)
+
+    def _check(self, shape: tuple[int, ...], k: int, exclude: Any) -> np.ndarray | None:
+        """Refuses a request that does not fit the pool. Returns `exclude` as an array."""
+        if len(shape) != 2 or shape[1] != self._width:
             raise ValueError(
                 f"queries must be 2-D with the pool's width of {self._width} columns, "
-                f"but their shape is {queries.shape}"
+                f"but their shape is {tuple(shape)}"
             )
         if not 1 <= operator.index(k) <= self._rows - (exclude is not None):
             raise ValueError(
                 f"k is {k}, but must be from 1 to the pool size of {self._rows} rows"
                 + ("" if exclude is None else ", less the one excluded")
             )
-        if exclude is not None:
-            exclude = id_tensor(exclude, "exclude").numpy(force=True)
-            if exclude.shape != (len(queries),):
-                raise ValueError(
-                    f"exclude must hold one pool row for each of the {len(queries)} queries, "
-                    f"but its shape is {exclude.shape}"
-                )
-            if len(outside := exclude[(exclude < 0) | (exclude >= self._rows)]):
-                raise ValueError(
-                    f"exclude holds {outside[0]}, out of range for a pool of {self._rows} rows"
-                )
-        return self._engine.search(queries, k, exclude)
+        if exclude is None:
+            return None
+        exclude = id_tensor(exclude, "exclude").numpy(force=True)
+        if exclude.shape != shape[:1]:
+            raise ValueError(
+                f"exclude must hold one pool row for each of the {shape[0]} queries, "
+                f"but its shape is {exclude.shape}"
+            )
+        if len(outside := exclude[(exclude < 0) | (exclude >= self._rows)]):
+            raise ValueError(
+                f"exclude holds {outside[0]}, out of range for a pool of {self._rows} rows"
+            )
+        return exclude
 
     @property
     def sigma(self) -> float | None:

@@ -6,6 +6,7 @@ import os
 import torch
 
 from romo_fast import _core as core
+from romo_fast.retrieval import cuda_library
 
 __all__ = ["core", "describe_core", "use_instruction_set"]
 
@@ -25,6 +26,7 @@ def describe_core() -> dict[str, str]:
         "instruction set": core.instruction_set(),
         "also supported": ", ".join(set(core.instruction_sets()) - {core.instruction_set()}),
         "threads": str(torch.get_num_threads()),
+        "CUDA kernels": "built" if cuda_library.PATH.exists() else "not built",
     }
 
 

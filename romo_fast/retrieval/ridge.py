@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from romo_fast.retrieval.arrays import float_tensor, id_tensor
+from romo_fast.retrieval.cuda_ridge import refuse_bad_values
 from romo_fast.retrieval.ridge_op import NORMALIZATIONS, ridge_op
 
 
@@ -38,14 +40,11 @@ def _solve(
         raise ValueError(f"normalize must be one of {NORMALIZATIONS}, not {normalize!r}")
     if not 0 < ridge < math.inf:
         raise ValueError(f"ridge must be positive and finite, not {ridge}")
-    first, y = ridge_op(
-        float_tensor(queries, "queries"),
-        float_tensor(pool, "pool"),
-        labels,
-        id_tensor(ids, "ids"),
-        float(ridge),
-        NORMALIZATIONS.index(normalize),
-    )
+    rows = float_tensor(queries, "queries")
+    pool, ids = float_tensor(pool, "pool"), id_tensor(ids, "ids")
+    first, y = ridge_op(rows, pool, labels, ids, float(ridge), NORMALIZATIONS.index(normalize))
+    if rows.is_cuda and not torch.compiler.is_compiling():
+        refuse_bad_values(first if labels is None else y, rows, pool, labels, ids)
     if isinstance(queries, Tensor) or first.requires_grad:
         return first, y
     return first.numpy(), y.numpy()

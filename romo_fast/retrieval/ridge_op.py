@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from romo_fast.retrieval import cuda_ridge
 from romo_fast.retrieval.native import core
 
 NORMALIZATIONS = ("affine", "l1", "sum")  # in the order of the core's enum
@@ -69,8 +70,8 @@ def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> l
 
 def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
     queries, pool, labels, ids, ridge, normalization = inputs
-    if not (queries.is_cpu and pool.is_cpu and ids.is_cpu and (labels is None or labels.is_cpu)):
-        raise ValueError("this build of romo_fast has no CUDA kernels: move the tensors to the CPU")
+    if not (pool.is_cpu and ids.is_cpu and (labels is None or labels.is_cpu)):
+        raise ValueError("only some of the tensors are on the CPU: move them to one device")
     batch, k = ids.shape
     addresses = _addresses(queries, pool, labels, ids, saved)
     return addresses, (batch, *pool.shape, k), ridge, normalization
@@ -78,7 +79,10 @@ def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
     first, y, saved = _allocate(*inputs)
-    core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
+    if inputs[0].is_cpu:
+        core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
+    else:
+        cuda_ridge.forward(inputs, saved, first, y)
     return first, y, saved
 
 
@@ -96,8 +100,11 @@ def _backward(*arguments: Any) -> list[Tensor]:
     *inputs, saved, d_first, d_y, _ = arguments
     upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
     gradients = _allocate_gradients(*arguments)
-    outputs = _outputs(inputs[2], *upstream)
-    core.ridge_backward(_problem(inputs, saved), outputs, _addresses(*gradients))
+    if inputs[0].is_cpu:
+        outputs = _outputs(inputs[2], *upstream)
+        core.ridge_backward(_problem(inputs, saved), outputs, _addresses(*gradients))
+    else:
+        cuda_ridge.backward(inputs, saved, upstream, gradients)
     return [gradient for gradient in gradients if gradient is not None]
 
 
@@ -145,7 +152,8 @@ def ridge_op(
 ) -> tuple[Tensor, Tensor]:
     """x and y; or without labels, the weights and nothing.
 
-    Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number.
+    Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number. On a
+    GPU it never makes the host wait: a query with a bad id or value gets NaN instead of an error.
     """
     if torch.compiler.is_compiling():
         return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)[:2]

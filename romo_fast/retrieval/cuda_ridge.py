@@ -1,0 +1,53 @@
+"""The ridge operator's kernels on a GPU. See csrc/cuda/ridge.cu."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from romo_fast.retrieval.cuda_library import launch, refuse_non_finite
+
+
+def forward(inputs: Sequence[Any], saved: Tensor, first: Tensor, y: Tensor) -> None:
+    launch("romo_ridge_forward", saved.device, *_arguments(inputs, saved, first, y))
+
+
+def backward(
+    inputs: Sequence[Any], saved: Tensor, upstream: Sequence[Any], gradients: Sequence[Any]
+) -> None:
+    """Fills in those of the queries' gradient and the zeroed pool's and labels' that are given."""
+    d_queries, *totals = gradients
+    pool, ids = inputs[1], inputs[3]
+    terms = [None if t is None else t.new_empty(*ids.shape, *t.shape[1:]) for t in totals]
+    arguments = _arguments(inputs, saved, *upstream)
+    launch("romo_ridge_backward", saved.device, *arguments, d_queries, *terms)
+    for total, term in zip(totals, terms, strict=True):
+        if term is not None and len(pool):  # unlike index_add_, this adds in a fixed order
+            total.index_put_((ids.clamp(0, len(pool) - 1),), term, accumulate=True)
+
+
+def refuse_bad_values(
+    answer: Tensor, queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
+) -> None:
+    """Raises as the CPU kernels do, where the GPU's could only answer NaN. The host waits."""
+    if answer.isfinite().all():
+        return
+    if len(outside := ids[(ids < 0) | (ids >= len(pool))]):
+        raise ValueError(f"id {int(outside[0])} is out of range for a pool of {len(pool)} rows")
+    refuse_non_finite(queries, "queries")
+    refuse_non_finite(pool, "pool", ids.unique())
+    if labels is not None:
+        refuse_non_finite(labels, "labels", ids.unique())
+
+
+def _arguments(
+    inputs: Sequence[Any], saved: Tensor, first: Tensor | None, y: Tensor | None
+) -> tuple[Any, ...]:
+    queries, pool, labels, ids, ridge, normalization = inputs
+    floats = queries, pool, labels, first, y
+    if ids.dtype != torch.int64 or any(t is not None and t.dtype != torch.float32 for t in floats):
+        raise TypeError("the ridge operator needs float32 tensors and int64 ids")
+    outputs = (first, None, None) if labels is None else (None, first, y)
+    sizes = len(ids), *pool.shape, ids.shape[1]
+    return queries, pool, labels, ids, *sizes, float(ridge), normalization, saved, *outputs
