@@ -20,13 +20,21 @@ from romo_fast.tables.schema import Schema
 Options = dict[str, Any]
 DEFAULT_WORST = 10
 
-logger = logging.getLogger("romo_fast")
+logger = logging.getLogger(__name__)
 
 
 def read(path: Path, options: Options, beside: pd.DataFrame | None = None) -> pd.DataFrame:
     """--sheet and --names describe the log. They apply to --rows only if there is no log."""
-    layout = {"sheet": options["sheet"], "names": shared.items(options["names"]) if options["names"] else None}
-    return rf.read_table(path, missing=options["missing"], decimal=options["decimal"], **(layout if beside is None else {}))
+    layout = {
+        "sheet": options["sheet"],
+        "names": shared.items(options["names"]) if options["names"] else None,
+    }
+    return rf.read_table(
+        path,
+        missing=options["missing"],
+        decimal=options["decimal"],
+        **(layout if beside is None else {}),
+    )
 
 
 def fit(log: Any, options: Options, progress: Progress) -> Model:
@@ -65,7 +73,10 @@ def request(schema: Schema, options: Options) -> dict[str, Any]:
         raise ValueError(f"--bounds takes COLUMN=LOW:HIGH, not {wrong[0]!r}.")
     levels = shared.assignments(options["levels"], "--levels", "COLUMN=A,B")
     return _roles(options, [column.source for column in schema.columns]) | {
-        "bounds": {name: [number(end, "--bounds") if end else None for end in text.split(":")] for name, text in bounds.items()},
+        "bounds": {
+            name: [number(end, "--bounds") if end else None for end in text.split(":")]
+            for name, text in bounds.items()
+        },
         "levels": {name: shared.items(text) for name, text in levels.items()},
         "steps": sizes("step"),
         "max_change": sizes("max_change"),
@@ -73,7 +84,9 @@ def request(schema: Schema, options: Options) -> dict[str, Any]:
     }
 
 
-def choose_rows(model: Model, log: Any, given: pd.DataFrame | None, options: Options) -> pd.DataFrame:
+def choose_rows(
+    model: Model, log: Any, given: pd.DataFrame | None, options: Options
+) -> pd.DataFrame:
     rows = model.table(log if given is None else given)
     if options["where"]:
         rows = rows[where(rows, options["where"])]
@@ -82,9 +95,21 @@ def choose_rows(model: Model, log: Any, given: pd.DataFrame | None, options: Opt
     if options["each"]:
         roles = _roles(options, rows.columns)
         free = free_inputs(model.schema, **roles) if any(roles.values()) else model.free
-        fixed = list(dict.fromkeys(c.source for c, f in zip(model.schema.inputs, free, strict=True) if not f))
-        kept = fixed + [c.source for c in model.schema.columns if c.kind == "constant" and c.position is None and c.source in rows]
-        return rows[kept][~pd.DataFrame(model.schema.values(rows, free)[:, ~free]).duplicated().to_numpy()] if fixed else rows[kept].head(1)
+        fixed = list(
+            dict.fromkeys(c.source for c, f in zip(model.schema.inputs, free, strict=True) if not f)
+        )
+        kept = fixed + [
+            c.source
+            for c in model.schema.columns
+            if c.kind == "constant" and c.position is None and c.source in rows
+        ]
+        return (
+            rows[kept][
+                ~pd.DataFrame(model.schema.values(rows, free)[:, ~free]).duplicated().to_numpy()
+            ]
+            if fixed
+            else rows[kept].head(1)
+        )
     if given is not None:
         return rows
     scores = numbers_of(rows, model.schema.target) * (-1 if model.minimize else 1)
@@ -92,10 +117,17 @@ def choose_rows(model: Model, log: Any, given: pd.DataFrame | None, options: Opt
 
 
 def _roles(options: Options, columns: Iterable[Any]) -> dict[str, Any]:
-    return {"adjust": _columns(options["adjust"], columns), "fixed": _columns(options["fix"], columns)}
+    return {
+        "adjust": _columns(options["adjust"], columns),
+        "fixed": _columns(options["fix"], columns),
+    }
 
 
 def _columns(texts: list[str] | None, columns: Iterable[Any]) -> list[str] | None:
     """Each text is a list with commas, unless it is one column's whole name."""
     whole = set(map(fold, columns))
-    return [name for text in texts for name in ([text] if fold(text) in whole else shared.items(text))] if texts else None
+    return (
+        [name for text in texts for name in ([text] if fold(text) in whole else shared.items(text))]
+        if texts
+        else None
+    )

@@ -1,6 +1,7 @@
 """`romo-fast run`: the paper's comparison."""
 
 import json
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,11 +19,15 @@ def run(
     ] = None,
     preset: shared.Preset = "default",
     seeds: Annotated[int, Option(min=1, help="How many seeds to run.")] = 5,
-    data: Annotated[Path | None, Option(exists=True, help="The tasks' files, if you have them.")] = None,
+    data: Annotated[
+        Path | None, Option(exists=True, help="The tasks' files, if you have them.")
+    ] = None,
     setting: shared.Settings = None,
     as_json: Annotated[bool, Option("--json", help="Print a record for each run.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Neither read nor keep finished runs.")] = False,
-    plots: Annotated[Path | None, Option(help="A folder for the paper's pictures of Hartmann.")] = None,
+    plots: Annotated[
+        Path | None, Option(help="A folder for the paper's pictures of Hartmann.")
+    ] = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Compare methods on the paper's tasks. An interrupted sweep resumes.
@@ -33,6 +38,7 @@ def run(
     from romo_fast.tasks import compare, summarize
     from romo_fast.tasks.cache import cache_path
 
+    logging.getLogger("romo_fast.model").setLevel(logging.ERROR)
     methods = [*METHODS, "random"] if method == ["all"] else method or ["romo"]
     settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
     if plots and (tasks, preset) != (["hartmann"], "paper"):

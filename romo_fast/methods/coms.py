@@ -11,7 +11,7 @@ ASCENT_STEPS = 50
 class Coms(Grad):
     def build(self, width: int) -> None:
         super().build(width)
-        self.dual = Dual(self.settings)
+        self.dual = Dual(self)
 
     def loss(self, x: Tensor, retrieved: Tensor | None, y: Tensor) -> Tensor:
         logged, ascended = self(x, None)[0], self(self.ascend(x, ASCENT_STEPS), None)[0]

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from romo_fast.methods.adam import Adam
-import os
-TUNING_ROWS = int(os.environ.get("TR",400))
-POSTERIOR_ROWS = int(os.environ.get("PR",1000))
-STEPS = int(os.environ.get("GS",50))
-PRI = float(os.environ.get("PRI",1))
-PRF = float(os.environ.get("PRF",0.5))
+from romo_fast.progress import Progress
+
+TUNING_ROWS, POSTERIOR_ROWS = 400, 1000  # per member, since the cost is cubic
+STEPS, RATE = 50, 0.2
+COLUMN_PRIOR, FEATURE_PRIOR = 1.0, 0.5  # the deviations of their parts of a log relevance
 
 
 class GaussianProcess(NamedTuple):
@@ -38,10 +37,12 @@ def _kernel(a: Tensor, b: Tensor, shape: Tensor) -> Tensor:
     return ((left @ right.mT).log() * -shape).exp()
 
 
-def fit_gaussian_process(x: Tensor, y: Tensor, rows: Tensor, columns: Tensor) -> GaussianProcess:
+def fit_gaussian_process(
+    x: Tensor, y: Tensor, rows: Tensor, columns: Tensor, progress: Progress
+) -> GaussianProcess:
     """`rows` holds each member's training rows in random order; `columns`, each feature's column."""
     tuning, rows = rows[:, :TUNING_ROWS], rows[:, :POSTERIOR_ROWS]
-    relevance, shape, noise = _tune(x[tuning], y[tuning], columns)
+    relevance, shape, noise = _tune(x[tuning], y[tuning], columns, progress)
     anchors = x[rows] * relevance
     covariance = _kernel(anchors.double(), anchors.double(), shape.double())
     covariance.diagonal(dim1=1, dim2=2).add_(noise)
@@ -52,7 +53,9 @@ def fit_gaussian_process(x: Tensor, y: Tensor, rows: Tensor, columns: Tensor) ->
     return GaussianProcess(relevance, shape, anchors, coefficients.float(), level.float())
 
 
-def _tune(x: Tensor, y: Tensor, columns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _tune(
+    x: Tensor, y: Tensor, columns: Tensor, progress: Progress
+) -> tuple[Tensor, Tensor, Tensor]:
     """The relevance, shape and noise-to-signal ratio of greatest posterior density.
 
     A feature's log relevance is the sum of a shared part, its column's part and its own.
@@ -67,16 +70,22 @@ def _tune(x: Tensor, y: Tensor, columns: Tensor) -> tuple[Tensor, Tensor, Tensor
 
     def unpack() -> tuple[Tensor, Tensor, Tensor]:
         relevance = (shared[0] + by_column[..., columns] + by_feature).exp() * 0.6 / spread
-        return relevance, 2 * shared[1].clamp(-3, 2.5).exp(), 0.1 * (2 * shared[2, :, 0]).exp() + 1e-4
+        return (
+            relevance,
+            2 * shared[1].clamp(-3, 2.5).exp(),
+            0.1 * (2 * shared[2, :, 0]).exp() + 1e-4,
+        )
 
-    optimizer = Adam([shared, by_column, by_feature], 0.15)
+    optimizer = Adam([shared, by_column, by_feature], RATE)
     for step in range(STEPS):
-        optimizer.rate = 0.2 * min(1, 2 * (1 - step / STEPS))
+        optimizer.rate = RATE * min(1, 2 * (1 - step / STEPS))
         relevance, shape, noise = unpack()
         scaled = x * relevance
         covariance = _kernel(scaled, scaled, shape)
         with torch.no_grad():  # the likelihood's gradient by the covariance, at the best amplitude
-            factor, failed = torch.linalg.cholesky_ex(covariance + torch.diag_embed(noise.expand(-1, count)))
+            factor, failed = torch.linalg.cholesky_ex(
+                covariance + torch.diag_embed(noise.expand(-1, count))
+            )
             if failed.any():
                 break
             inverse = torch.cholesky_inverse(factor).mT
@@ -84,7 +93,12 @@ def _tune(x: Tensor, y: Tensor, columns: Tensor) -> tuple[Tensor, Tensor, Tensor
             variance = (solved * y).mean(1, keepdim=True) + 1e-12
             slope = torch.baddbmm(inverse, solved / variance, solved.mT, beta=0.5, alpha=-0.5)
         fit = (slope * covariance).sum() + (slope.diagonal(dim1=1, dim2=2) * noise).sum()
-        prior = 0.1 * shared.square().sum() + (by_column / PRI).square().sum() / 2 + (by_feature / PRF).square().sum() / 2
+        prior = (
+            0.1 * shared.square().sum()
+            + (by_column / COLUMN_PRIOR).square().sum() / 2
+            + (by_feature / FEATURE_PRIOR).square().sum() / 2
+        )
         optimizer.minimize(fit + prior)
+        progress("Tuning", step + 1, STEPS)
     with torch.no_grad():
         return unpack()

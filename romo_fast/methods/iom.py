@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, normalize
 
 from romo_fast.methods.adam import Adam
+from romo_fast.methods.batches import Batches
 from romo_fast.methods.method import Method
 from romo_fast.nn import Networks
 
@@ -16,7 +17,7 @@ INVARIANCE = 2.0
 class Iom(Method):
     def build(self, width: int) -> None:
         self.encoder = self.networks(width, CODE)
-        self.head = Networks((CODE, CODE, 1), self.settings.members, generator=self.generator)
+        self.head = Networks((CODE, CODE, 1), self.members, generator=self.generator)
 
     def forward(self, x: Tensor, retrieved: Tensor | None) -> Tensor:
         return self.head(self.code(x))[None, ..., 0]
@@ -24,10 +25,11 @@ class Iom(Method):
     def code(self, x: Tensor) -> Tensor:
         return normalize(self.encoder(x), dim=-1)
 
-    def prepare(self, x: Tensor, y: Tensor) -> None:
-        self.particles = x.take_along_dim(y.argsort(1)[:, :PARTICLES, None], 1)
+    def prepare(self, batches: Batches) -> None:
+        rows = batches.split.training
+        self.particles = batches.x[rows.gather(1, batches.y[rows].argsort(1)[:, :PARTICLES])]
         sizes = CODE, 512, 512, 256, 1
-        discriminator = Networks(sizes, self.settings.members, leaky_relu, self.generator)
+        discriminator = Networks(sizes, self.members, leaky_relu, self.generator)
         self.discriminate = discriminator.forward  # not a submodule: it has its own optimizer
         self.adversary = Adam(discriminator.parameters(), 1e-3)
 

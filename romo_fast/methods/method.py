@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from romo_fast.methods.adam import Adam
+from romo_fast.methods.batches import Batches
 from romo_fast.methods.settings import Settings
 from romo_fast.nn import Networks
 
@@ -20,6 +21,7 @@ class Method(nn.Module):
     def __init__(self, free: Tensor, settings: Settings, generator: torch.Generator) -> None:
         super().__init__()
         self.free, self.settings, self.generator = free, settings, generator
+        self.members = settings.members or 1
         self.build(len(free))
 
     def build(self, width: int) -> None:
@@ -34,16 +36,16 @@ class Method(nn.Module):
         """The weights of those networks."""
         return torch.ones(1)
 
-    def prepare(self, x: Tensor, y: Tensor) -> None:
-        """See each member's training rows, before the first batch."""
+    def prepare(self, batches: Batches) -> None:
+        """See the training rows, before the first batch."""
 
     def loss(self, x: Tensor, retrieved: Tensor | None, y: Tensor) -> Tensor:
         return self.error(self(x, retrieved)[0], y)
 
     def networks(self, inputs: int, outputs: int = 1) -> Networks:
-        sizes = inputs, *(self.settings.hidden or ()), outputs
-        activation = torch.relu if self.settings.paper else nn.functional.silu
-        return Networks(sizes, self.settings.members, activation, self.generator)
+        sizes = inputs, *self.settings.hidden, outputs
+        activation = torch.relu if self.settings.paper else nn.functional.elu
+        return Networks(sizes, self.members, activation, self.generator)
 
     def error(self, predicted: Tensor, wanted: Tensor) -> Tensor:
         """The mean squared error; outside the paper's preset, growing only linearly past 1."""
@@ -63,9 +65,9 @@ class Method(nn.Module):
 class Dual:
     """Dual descent on mean(gap) <= tau, for each member. The multiplier is never negative."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.tau = settings.tau
-        self.multiplier = torch.full((settings.members,), 0.1)
+    def __init__(self, method: Method) -> None:
+        self.tau = method.settings.tau
+        self.multiplier = method.free.new_full((method.members,), 0.1)
         self.optimizer = Adam([self.multiplier], 0.01)
 
     def penalty(self, gap: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ class Romo(Rem):
         super().build(width)
         self.f = self.networks(width)
         self.beta = 0.5 if self.settings.beta is None else self.settings.beta
-        self.dual = Dual(self.settings)
+        self.dual = Dual(self)
 
     def forward(self, x: Tensor, retrieved: Tensor | None) -> Tensor:
         return torch.cat([self.f(x)[None, ..., 0], super().forward(x, retrieved)])

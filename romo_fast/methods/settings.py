@@ -23,11 +23,11 @@ class Settings:
     alignment: float = 0.25
     tau: float = 0.01
     # Training.
-    hidden: tuple[int, ...] | None = None
-    members: int = 5  # each holds out another fold of the rows
+    hidden: tuple[int, ...] = (64, 64, 64)
+    members: int | None = None  # each holds out another fold of the rows
     epochs: int | None = None
     batch: int = 256
-    learning_rate: float = 0.01
+    learning_rate: float = 0.03
     valid_share: float = 0.2  # held out by a single member
     pool_share: float = 0.0  # set aside for retrieval; at 0, a row retrieves from all the others
     gaussian_process: bool = True
@@ -49,13 +49,14 @@ class Settings:
             if not (isinstance(value, int | kind) and low <= value <= high):
                 what = "a whole number" if kind is int else "a number"
                 raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
-        if self.hidden is not None:
-            sizes = tuple(self.hidden) if isinstance(self.hidden, tuple | list) else (self.hidden,)
-            if not all(isinstance(size, int) and 0 < size <= 2**14 for size in sizes):
-                raise ValueError(f"hidden must list layer sizes up to 16384, not {self.hidden!r}")
-            object.__setattr__(self, "hidden", sizes)
+        sizes = tuple(self.hidden) if isinstance(self.hidden, tuple | list) else (self.hidden,)
+        if not all(isinstance(size, int) and 0 < size <= 2**14 for size in sizes):
+            raise ValueError(f"hidden must list layer sizes up to 16384, not {self.hidden!r}")
+        object.__setattr__(self, "hidden", sizes)
         if self.valid_share + self.pool_share > 0.9:
-            raise ValueError("valid_share and pool_share must leave a tenth of the rows to train on")
+            raise ValueError(
+                "valid_share and pool_share must leave a tenth of the rows to train on"
+            )
 
 
 _RANGES: dict[str, tuple[type, float, float]] = {

@@ -19,7 +19,7 @@ from romo_fast.tables.log import training_log
 from romo_fast.tables.schema import Names, Schema, listed
 from romo_fast.tables.target import TargetScale
 
-logger = logging.getLogger("romo_fast")
+logger = logging.getLogger(__name__)
 
 
 def fit(
@@ -62,14 +62,20 @@ def fit(
     groups = pd.factorize(np.array([row.tobytes() for row in x.numpy() + 0.0], object))[0]
     first = np.unique(groups, return_index=True)[1]
     means = torch.from_numpy(np.bincount(groups, labels) / np.bincount(groups)).float()
-    columns, movable = torch.from_numpy(space.columns), torch.from_numpy(free[space.columns])
+    columns, movable = torch.tensor(space.columns), torch.tensor(free[space.columns])
     with torch.inference_mode(False), torch.enable_grad():
-        surrogate, kept, held_out = fit_surrogate(x[first], means, columns, movable, chosen, seed, rows.dated, progress)
+        surrogate, kept, held_out = fit_surrogate(
+            x[first], means, columns, movable, chosen, seed, rows.dated, progress
+        )
 
     predicted = held_out.double().numpy()
     validation = validate(rows.y, labels, groups, scale.to_target(predicted), predicted, rows.dated)
     if not validation.learned:
-        logger.warning("The model learned nothing about %r, so it will suggest no changes. %s", target, validation)
+        logger.warning(
+            "The model learned nothing about %r, so it will suggest no changes. %s",
+            target,
+            validation,
+        )
     return Model(schema, space, scale, surrogate, free, rows.labels[first[kept]], validation)
 
 
@@ -85,7 +91,9 @@ def _with_target(
         raise ValueError("With scores given as y, maximize and minimize can only be True or False.")
     scores = as_table(y)
     if scores.shape != (len(table), 1):
-        raise ValueError(f"y must hold one score for each of the {len(table)} rows, not {scores.shape}.")
+        raise ValueError(
+            f"y must hold one score for each of the {len(table)} rows, not {scores.shape}."
+        )
     name = "y"
     while name in table.columns:
         name += "_"
@@ -102,5 +110,7 @@ def _roles(schema: Schema, free: np.ndarray, minimizing: bool, most: int = 60) -
     width = max(len(str(name)) for name, _, _ in lines[:most])
     shown = [f"  {name!s:{width}}  {role:8}  {kind}".rstrip() for name, role, kind in lines[:most]]
     if hidden := pd.Series([role for _, role, _ in lines[most:]]).value_counts().to_dict():
-        shown.append("  and " + ", ".join(f"{count:,} more {role}" for role, count in hidden.items()))
+        shown.append(
+            "  and " + ", ".join(f"{count:,} more {role}" for role, count in hidden.items())
+        )
     return "\n".join(["Columns:", *shown])

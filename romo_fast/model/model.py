@@ -1,6 +1,6 @@
 """A fitted model, and what users ask of it."""
 
-import logging, os
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,9 +25,9 @@ MAX_ALTERNATIVES = 100
 EVIDENCE_ROWS = 5
 # A gain is credible if it exceeds this many deviations of the members' opinions of it, plus this
 # share of the prediction's own uncertainty.
-DISSENT, NOISE = float(os.environ.get("DI",1.0)), float(os.environ.get("NO",0.25))
+DISSENT, NOISE = 1.0, 0.25
 
-logger = logging.getLogger("romo_fast")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(repr=False, eq=False)
@@ -96,8 +96,12 @@ class Model:
             elif self.validation.learned:
                 designs = self._unless_no_better(region, self.search(region).run(n, progress))
             else:
-                own = np.where(np.isnan(region.own), self.space.decode(self.surrogate.logged[:1]), region.own)
-                designs = np.where(region.own_is_feasible()[:, None], region.own, settle(region, own))
+                own = np.where(
+                    np.isnan(region.own), self.space.decode(self.surrogate.logged[:1]), region.own
+                )
+                designs = np.where(
+                    region.own_is_feasible()[:, None], region.own, settle(region, own)
+                )
                 designs = designs[:, None].repeat(n, 1)
             return self._suggestions(table, region, designs)
 
@@ -121,15 +125,22 @@ class Model:
     def table(self, rows: Any) -> pd.DataFrame:
         """Rows in any accepted form as a DataFrame. An array's columns are the log's, less the target, and with or without the ignored ones."""
         if isinstance(rows, Mapping | pd.Series):
-            rows = pd.DataFrame({name: pd.Series(v) if np.ndim(v) else [v] for name, v in rows.items()}, [getattr(rows, "name", None) or 0] if isinstance(rows, pd.Series) else None)
+            rows = pd.DataFrame(
+                {name: pd.Series(v) if np.ndim(v) else [v] for name, v in rows.items()},
+                [getattr(rows, "name", None) or 0] if isinstance(rows, pd.Series) else None,
+            )
         table = as_table(rows)
         sources = list(dict.fromkeys(column.source for column in self.schema.columns))
         if not hasattr(rows, "columns"):
             table = table.T if np.ndim(rows) == 1 and len(sources) > 1 else table
             if table.shape[1] == len(sources):
                 return table.set_axis(sources, axis=1)
-            if not all(isinstance(name, int) for name in sources) or table.shape[1] > len(sources) + len(self.schema.ignored) + isinstance(self.schema.target, int):
-                raise ValueError(f"The rows have {table.shape[1]} columns, but the model has {len(sources)}.")
+            if not all(isinstance(name, int) for name in sources) or table.shape[1] > len(
+                sources
+            ) + len(self.schema.ignored) + isinstance(self.schema.target, int):
+                raise ValueError(
+                    f"The rows have {table.shape[1]} columns, but the model has {len(sources)}."
+                )
         return self.schema.align(table)
 
     def _unless_no_better(self, region: Region, designs: np.ndarray) -> np.ndarray:
@@ -141,14 +152,18 @@ class Model:
         stays = (gains.mean(0) <= doubt).numpy() & region.own_is_feasible()
         return np.where(stays[:, None, None], region.own[:, None], designs)
 
-    def _suggestions(self, table: pd.DataFrame, region: Region, designs: np.ndarray) -> pd.DataFrame:
+    def _suggestions(
+        self, table: pd.DataFrame, region: Region, designs: np.ndarray
+    ) -> pd.DataFrame:
         count, n, width = designs.shape
         source = np.arange(count).repeat(n)
         own, designs = region.own[source], designs.reshape(-1, width)
         found = self.surrogate.assess(self.space.encode(designs))
         labels, deviation = found.members.mean(0).numpy(), found.deviation.numpy()
         predicted = self.scale.to_target(labels)
-        before = self.scale.to_target(self.surrogate.predict(self.space.encode(region.own)).mean(0).numpy())
+        before = self.scale.to_target(
+            self.surrogate.predict(self.space.encode(region.own)).mean(0).numpy()
+        )
         unchanged = ((designs == own) | ~region.free).all(1)
         gain = np.where(unchanged, 0, (predicted - before[source]) * (-1 if self.minimize else 1))
         ends = (self.scale.to_target(labels + side * deviation) for side in (1, -1))
@@ -160,12 +175,20 @@ class Model:
             "romo_gain": np.where(np.isnan(own[:, region.free]).all(1), np.nan, gain),
             "romo_uncertainty": abs(np.subtract(*ends)) / 2,
             "romo_support": np.where(unseen, 0, found.support.double().numpy()),
-            "romo_evidence": pd.array([" ".join(map(str, rows)) for rows in evidence.tolist()], dtype="str"),
+            "romo_evidence": pd.array(
+                [" ".join(map(str, rows)) for rows in evidence.tolist()], dtype="str"
+            ),
         }
         if kept := int(unchanged.reshape(count, n).all(1).sum()):
-            why = "nothing is credibly better" if self.validation.learned else "the model learned nothing"
+            why = (
+                "nothing is credibly better"
+                if self.validation.learned
+                else "the model learned nothing"
+            )
             logger.warning("%s of %s rows come back unchanged: %s.", f"{kept:,}", f"{count:,}", why)
-        frame = self.schema.frame(table.iloc[source], own, designs).drop(columns=list(verdicts), errors="ignore")
+        frame = self.schema.frame(table.iloc[source], own, designs).drop(
+            columns=list(verdicts), errors="ignore"
+        )
         frame = pd.concat([frame, pd.DataFrame(verdicts)], axis=1)
         return frame.iloc[np.lexsort((-labels, source))].reset_index(drop=True) if n > 1 else frame
 

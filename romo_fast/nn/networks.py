@@ -30,8 +30,7 @@ class Networks(nn.Module):
         self.biases = nn.ParameterList(initial(a, 1, b) for a, b in pairwise(sizes))
 
     def forward(self, x: Tensor) -> Tensor:
-        layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
-        for depth, (weight, bias) in enumerate(layers):
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = self.activation(x) if depth else x.expand(len(weight), -1, -1)
             x = torch.baddbmm(bias, x, weight)
         return x

@@ -18,5 +18,5 @@ def value_and_gradient(value: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Te
     with torch.enable_grad():
         x = x.detach().requires_grad_()
         values = value(x)
-        (gradient,) = torch.autograd.grad(values, x, torch.ones_like(values))
+        (gradient,) = torch.autograd.grad(values.sum(), x)
     return values.detach(), gradient

@@ -75,11 +75,17 @@ class Search:
             on_step(block, x)
 
         for number, (block, turn) in enumerate((b, t) for b in blocks for t in range(count)):
-            found[block, turn] = self._best(self.region[block], found[block, :turn], partial(report, block))
-            progress("Searching", done := (number + 1) * self.steps, len(blocks) * count * self.steps)
+            found[block, turn] = self._best(
+                self.region[block], found[block, :turn], partial(report, block)
+            )
+            progress(
+                "Searching", done := (number + 1) * self.steps, len(blocks) * count * self.steps
+            )
         return found
 
-    def _best(self, region: Region, taken: np.ndarray, on_step: Callable[[Tensor], None]) -> np.ndarray:
+    def _best(
+        self, region: Region, taken: np.ndarray, on_step: Callable[[Tensor], None]
+    ) -> np.ndarray:
         objective = self._objective(taken)
         polytope = Polytope.of(region, self.space)
         moves = LevelMoves(region, self.space, self.leveled) if self.leveled else None
@@ -88,7 +94,9 @@ class Search:
         x = polytope[rows].project(x.flatten(0, 1))
         if self.plain:
             sizes = [self.step * len(self.free) ** 0.5] * self.steps
-            x, values = ascend(partial(objective, rows=rows), x, polytope[rows], sizes, lambda _, g: g, on_step)
+            x, values = ascend(
+                partial(objective, rows=rows), x, polytope[rows], sizes, lambda _, g: g, on_step
+            )
         else:
             x = moves.make_valid(x, rows) if moves else x
             values = objective(x, rows)
@@ -111,15 +119,23 @@ class Search:
     def _objective(self, taken: np.ndarray) -> Objective:
         """The landscape, with a pit around each design that a row has already been given."""
         if not taken.size:
-            return lambda x, rows: self.landscape.value(x)
+            return lambda x, rows: self._value(x)
         pits = self.space.encode(taken.reshape(-1, taken.shape[2])).unflatten(0, taken.shape[:2])
 
         def objective(x: Tensor, rows: Tensor) -> Tensor:
             distances = torch.linalg.vector_norm(x[:, None] - pits[rows], dim=2).amin(1)
             depth = (1 - distances / APART).relu() + 100 * (distances < 1e-4)
-            return self.landscape.value(x) - 2 * depth
+            return self._value(x) - 2 * depth
 
         return objective
+
+    def _value(self, x: Tensor) -> Tensor:
+        """Rows with the same fixed columns try many of the same designs: each is scored once."""
+        if x.requires_grad:
+            return self.landscape.value(x)
+        probe = torch.arange(1, 1 + x.shape[1], dtype=torch.float64).square().sin()
+        _, first, copies = np.unique((x * probe).sum(1), return_index=True, return_inverse=True)
+        return self.landscape.value(x[first])[copies]
 
     @cached_property
     def _reach(self) -> float:

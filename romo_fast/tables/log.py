@@ -16,7 +16,7 @@ MAX_FEATURES = 20_000  # a number counts 1, and a categorical column its levels
 TRAINING_ROWS, TRAINING_CELLS = 100_000, 50_000_000  # a longer log is sampled
 GIVEAWAY = 0.98  # a rank correlation with the target
 
-logger = logging.getLogger("romo_fast")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,31 +24,54 @@ class TrainingLog:
     schema: Schema
     values: np.ndarray
     y: np.ndarray
-    labels: np.ndarray  # each row's index label in the log, or its position if those are not integers
+    labels: (
+        np.ndarray
+    )  # each row's index label in the log, or its position if those are not integers
     dated: bool  # the rows are in order of time
 
 
 def training_log(
-    log: pd.DataFrame, target: Hashable, ignore: Names, sequences: Names, adjust: Names, fixed: Names, seed: int
+    log: pd.DataFrame,
+    target: Hashable,
+    ignore: Names,
+    sequences: Names,
+    adjust: Names,
+    fixed: Names,
+    seed: int,
 ) -> TrainingLog:
     if len(log) > MAX_ROWS or log.shape[1] > MAX_FEATURES:
-        raise ValueError(f"The log has {len(log):,} rows and {log.shape[1]:,} columns, and the limits are {MAX_ROWS:,} and {MAX_FEATURES:,}.")
+        raise ValueError(
+            f"The log has {len(log):,} rows and {log.shape[1]:,} columns, and the limits are {MAX_ROWS:,} and {MAX_FEATURES:,}."
+        )
     if log.columns.has_duplicates:
         raise ValueError(f"The column {log.columns[log.columns.duplicated()][0]!r} appears twice.")
     if (y := as_numbers(log[target])) is None:
         raise ValueError(f"The target {target!r} must hold numbers.")
     kept = np.flatnonzero(y == y)
     if len(kept) < MIN_ROWS:
-        raise ValueError(f"Only {len(kept)} rows have a value for {target!r}, and at least {MIN_ROWS} are needed.")
+        raise ValueError(
+            f"Only {len(kept)} rows have a value for {target!r}, and at least {MIN_ROWS} are needed."
+        )
     if y[kept].min() == y[kept].max():
-        raise ValueError(f"The target {target!r} is {y[kept[0]]:g} in every row, so there is nothing to learn.")
+        raise ValueError(
+            f"The target {target!r} is {y[kept[0]]:g} in every row, so there is nothing to learn."
+        )
     if len(kept) < len(log):
-        logger.warning("%s of %s rows have no %r, and are left out of training.", f"{len(log) - len(kept):,}", f"{len(log):,}", target)
+        logger.warning(
+            "%s of %s rows have no %r, and are left out of training.",
+            f"{len(log) - len(kept):,}",
+            f"{len(log):,}",
+            target,
+        )
     schema = Schema.of(log, target, ignore, sequences, adjust, fixed)
     if not schema.inputs:
-        raise ValueError("No column is left to learn from: all are constant, ignored, dates, IDs or free text. For DNA or proteins, declare the column a sequence.")
+        raise ValueError(
+            "No column is left to learn from: all are constant, ignored, dates, IDs or free text. For DNA or proteins, declare the column a sequence."
+        )
     if (features := int(np.maximum(schema.classes, 1).sum())) > MAX_FEATURES:
-        raise ValueError(f"The numeric columns and the categories' levels add up to {features:,}, and the limit is {MAX_FEATURES:,}. Ignore some columns.")
+        raise ValueError(
+            f"The numeric columns and the categories' levels add up to {features:,}, and the limit is {MAX_FEATURES:,}. Ignore some columns."
+        )
     if len(kept) > (most := min(TRAINING_ROWS, TRAINING_CELLS // features)):
         logger.warning("Training on a random %s of the %s rows.", f"{most:,}", f"{len(kept):,}")
         kept = np.sort(np.random.default_rng(seed).choice(kept, most, replace=False))
@@ -71,7 +94,9 @@ def _time_order(rows: pd.DataFrame, schema: Schema) -> np.ndarray | None:
     times = [column for column in times if column.max() - column.min() > pd.Timedelta(0)]
     if not times:
         return None
-    return np.argsort(max(times, key=lambda column: column.max() - column.min()).to_numpy(), kind="stable")
+    return np.argsort(
+        max(times, key=lambda column: column.max() - column.min()).to_numpy(), kind="stable"
+    )
 
 
 def _point_out_giveaways(schema: Schema, values: np.ndarray, y: np.ndarray) -> None:
@@ -85,5 +110,7 @@ def _point_out_giveaways(schema: Schema, values: np.ndarray, y: np.ndarray) -> N
     for number in np.flatnonzero(abs(agreement) > GIVEAWAY)[:5]:
         logger.warning(
             "%r all but gives away %r (rank correlation %.3f). If it is an outcome too, ignore it.",
-            schema.inputs[number].name, schema.target, agreement[number],
+            schema.inputs[number].name,
+            schema.target,
+            agreement[number],
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-USUAL_KURTOSIS = 4.5  # a normal distribution has 3
+KURTOSIS, SKEWNESS = 4.5, 0.5  # the most that is left unbent; a normal distribution has 3 and 0
 FARTHEST = 6.0  # deviations; a label beyond that is taken for a gross error
 
 
@@ -20,7 +20,7 @@ class TargetScale:
 
     @classmethod
     def fit(cls, y: np.ndarray, minimize: bool, standardize: bool, robust: bool) -> "TargetScale":
-        """A robust scale takes the mildest bend that tames a heavy tail, whatever the units."""
+        """A robust scale takes the mildest bend that tames a heavy or long tail, whatever the units."""
         sign = -1 if minimize else 1
         low, median, high = np.quantile(y, [0.05, 0.5, 0.95])
         span = float(high - low or np.ptp(y) or 1)
@@ -30,12 +30,13 @@ class TargetScale:
             return cls(y.mean(), 1e6 * y.std(), 0, sign * 1e-6, np.inf)
         # A skewed target bends from its dense end, and a symmetric one from its middle.
         skew = (high + low - 2 * median) / span
-        anchor = low if skew > 0.3 else high if skew < -0.3 else median
+        anchor, tail = (low, 1) if skew > 0.3 else (high, -1) if skew < -0.3 else (median, 0)
         for bend in span * np.array([1e6, *0.5 ** np.arange(12)]):
             bent = np.arcsinh((y - anchor) / bend)
-            first, last = np.quantile(bent, [0.03, 0.97])
+            first, last = np.quantile(bent, [0.02, 0.98])
             bulk = bent.clip(first, last) if last > first else bent
-            if np.mean((bulk - bulk.mean()) ** 4) <= USUAL_KURTOSIS * bulk.var() ** 2 or high == low:
+            z = (bulk - bulk.mean()) / bulk.std()
+            if high == low or (np.mean(z**4) <= KURTOSIS and tail * np.mean(z**3) <= SKEWNESS):
                 break
         return cls(anchor, bend, bulk.mean(), sign * bulk.std(), FARTHEST if high > low else np.inf)
 

@@ -29,7 +29,7 @@ TASKS: dict[str, Loader] = {
 }
 STATISTICS = "mean", "max", "p90", "p80", "median"
 
-logger = logging.getLogger("romo_fast")
+logger = logging.getLogger(__name__)
 
 
 class _Run(NamedTuple):
@@ -67,16 +67,27 @@ def compare(
         for task, method, seed in product(tasks, methods, range(seeds))
     ]
     paths = [keep / f"{_fingerprint(run)}.json" if keep else None for run in runs]
-    records = {i: json.loads(path.read_text()) for i, path in enumerate(paths) if path and path.exists()}
+    records = {
+        i: json.loads(path.read_text()) for i, path in enumerate(paths) if path and path.exists()
+    }
     if records:
-        logger.info("%d of %d runs were finished before, and are read from %s.", len(records), len(runs), keep)
+        logger.info(
+            "%d of %d runs were finished before, and are read from %s.",
+            len(records),
+            len(runs),
+            keep,
+        )
     waiting = [i for i in range(len(runs)) if i not in records]
     if client is None:
-        finished: Iterable = ((i, _perform(tasks[runs[i].task], runs[i], progress)) for i in waiting)
+        finished: Iterable = (
+            (i, _perform(tasks[runs[i].task], runs[i], progress)) for i in waiting
+        )
     else:
         from distributed import as_completed
 
-        futures = {client.submit(_perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting}
+        futures = {
+            client.submit(_perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting
+        }
         finished = ((futures[future], future.result()) for future in as_completed(futures))
     for i, record in finished:
         records[i] = record
@@ -100,9 +111,15 @@ def summarize(records: list[dict[str, Any]]) -> pd.DataFrame:
         published = paper.RESULTS.get(str(task), {}).get(str(method), ())
         lines.append(
             {"task": task, "method": method, "starts": f"{runs['start_mean'].mean():.{digits}f}"}
-            | {s: f"{runs[s].mean():.{digits}f} ± {runs[s].std(ddof=0):.{digits}f}" for s in STATISTICS}
+            | {
+                s: f"{runs[s].mean():.{digits}f} ± {runs[s].std(ddof=0):.{digits}f}"
+                for s in STATISTICS
+            }
             | {"paper's mean, max, median": ", ".join(f"{v:.{digits}f}" for v in published)}
-            | {f"{stage}, s": f"{runs[f'{stage}_seconds'].mean():.1f}" for stage in ("fit", "search")}
+            | {
+                f"{stage}, s": f"{runs[f'{stage}_seconds'].mean():.1f}"
+                for stage in ("fit", "search")
+            }
         )
     return pd.DataFrame(lines)
 

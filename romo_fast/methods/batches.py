@@ -1,0 +1,95 @@
+"""Which rows each member trains on and holds out, and what those rows retrieve."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding
+
+from romo_fast.methods.memory import Memory
+from romo_fast.methods.settings import Settings
+from romo_fast.progress import Progress
+
+CHECKED_ROWS = 1000  # the most that a member holds out
+POOL_CELLS, POOL_ROWS = 3_000_000, 5000  # beyond both, rows retrieve from a random part of the log
+BLOCK = 4096  # rows that retrieve between two reports of progress
+
+Batch = tuple[Tensor, Tensor | None, Tensor]  # x, retrieved, y
+
+
+class Split(NamedTuple):
+    """Row numbers, in random order."""
+
+    pool: Tensor
+    training: Tensor  # (members, count)
+    held: Tensor  # (members, count)
+
+
+def split_rows(
+    count: int,
+    width: int,
+    members: int,
+    settings: Settings,
+    in_time_order: bool,
+    generator: torch.Generator,
+) -> Split:
+    """Each member holds out another fold. In time order, a fold is a block of consecutive rows."""
+    shuffled = torch.randperm(count, generator=generator)
+    apart = max(2, round(count * settings.pool_share)) if settings.pool_share else 0
+    pool, rest = shuffled[: apart or max(POOL_CELLS // width, POOL_ROWS)], shuffled[apart:]
+    fold = max(1, int(len(rest) * (1 / members if members > 1 else settings.valid_share)))
+    if len(rest) - fold < 2:
+        raise ValueError(f"The log has only {count} distinct designs, which is too few.")
+    if members > 1 and not in_time_order:
+        fold = min(fold, CHECKED_ROWS)
+    position = rest.argsort().argsort() if in_time_order else torch.arange(len(rest))
+    firsts = torch.linspace(len(rest) - fold, 0, members).round()[:, None]
+    inside = (position >= firsts) & (position < firsts + fold)
+    rows = rest.expand_as(inside)
+    return Split(
+        pool, rows[~inside].view(members, -1), rows[inside].view(members, -1)[:, :CHECKED_ROWS]
+    )
+
+
+class Batches:
+    """Neither the pool nor the rows change, so each row retrieves once. If the aggregation has
+    nothing to learn, it also aggregates once."""
+
+    def __init__(self, x: Tensor, y: Tensor, split: Split) -> None:
+        self.x, self.y, self.split = x, y, split
+        self._recall: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    def retrieve(
+        self, memory: Memory, aggregation: nn.Module, settings: Settings, progress: Progress
+    ) -> None:
+        found = []
+        for block in self.x.split(BLOCK):
+            found.append(memory.neighbours(block))
+            progress("Retrieving", len(found), -(-len(self.x) // BLOCK))
+        self._ids = torch.cat(found)
+        self._held_ids = self._ids[self.split.held]
+        for member, held in enumerate(() if settings.pool_share else self.split.held):
+            # A held-out row retrieves only rows that its member trains on.
+            (rows,) = torch.isin(self.split.pool, self.split.training[member]).nonzero(
+                as_tuple=True
+            )
+            seen = Memory(memory.rows[rows], memory.labels[rows], settings)
+            self._held_ids[member] = rows[seen.neighbours(self.x[held])]
+        self._recall = lambda x, ids: memory.recall(aggregation, x, ids)
+        self._retrieved = (
+            None if list(aggregation.parameters()) else self._recall(self.x, self._ids)
+        )
+
+    def of(self, rows: Tensor) -> Batch:
+        x, y = embedding(rows, self.x), self.y[rows]
+        if self._recall is None:
+            return x, None, y
+        if self._retrieved is None:
+            return x, self._recall(x, self._ids[rows]), y
+        return x, embedding(rows, self._retrieved), y
+
+    @torch.no_grad()
+    def held_out(self) -> Batch:
+        x, y = self.x[self.split.held], self.y[self.split.held]
+        return x, None if self._recall is None else self._recall(x, self._held_ids), y
