@@ -84,7 +84,8 @@ struct Query {
     return !__syncthreads_or(overflowed);
   }
 
-  // RidgeSystem::forward, with the rows under each pivot shared among the threads.
+  // RidgeSystem::forward, with the rows under each pivot shared among the threads. The next
+  // pivot's row falls to the leader itself, so one barrier per column is enough.
   __device__ void solve(double ridge) const {
     const bool leads = threadIdx.x == 0;
     const double shift = leads ? system.shift(ridge) : 0;
@@ -92,7 +93,6 @@ struct Query {
       if (leads) system.pivot(j, shift);
       __syncthreads();
       share(k - j - 1, [&](int64_t i) { system.eliminate<1>(j + 1 + i, j); });
-      __syncthreads();
     }
     if (leads) system.weigh();
     __syncthreads();

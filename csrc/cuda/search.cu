@@ -58,7 +58,7 @@ __global__ void measure(Matrix pool, Similarity similarity, double* norms) {
 
 // One block per kScanQueries queries.
 template <Similarity kSimilarity>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     scan(Pool pool, Ranking ranking, SearchRequest request) {
   __shared__ double queries[kScanQueries][kMaxScanWidth], norms[kScanQueries];
   __shared__ int64_t excluded[kScanQueries];
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(kMaxThreads)
 
 // One block per query. `products` holds the queries' dot products with every row.
 template <Similarity kSimilarity>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     screen(Pool pool, Ranking ranking, SearchRequest request, const double* products) {
   const int64_t number = blockIdx.x, excluded = request.exclude ? request.exclude[number] : -1;
   const float* query = request.queries.row(number);

@@ -10,7 +10,7 @@
 
 namespace romo::cuda {
 
-constexpr int kMaxThreads = 1024;
+constexpr int kMaxThreads = 768;  // with 1024, each has too few registers on sm_80
 
 // The lowest ranks that a warp has been offered, in order, one to a lane.
 struct WarpList {
