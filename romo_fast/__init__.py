@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from romo_fast import guided, nn, tasks
+    from romo_fast import guided, methods, nn, tasks
     from romo_fast.cluster import improve_parquet
     from romo_fast.model import Model, fit, load
     from romo_fast.report import write_report
@@ -21,6 +21,7 @@ __all__ = [
     "guided",
     "improve_parquet",
     "load",
+    "methods",
     "nn",
     "read_table",
     "ridge_aggregate",

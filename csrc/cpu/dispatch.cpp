@@ -6,7 +6,7 @@ extern const Kernels portable_kernels, avx2_kernels, avx512_kernels, avx512vnni_
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> found;
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(ROMO_PORTABLE_ONLY)
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") &&

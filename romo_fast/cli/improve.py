@@ -20,12 +20,20 @@ def _text(meta: str, text: str) -> Any:
 Maximize = Annotated[str | None, _text("COLUMN", "The target to raise.")]
 Minimize = Annotated[str | None, _text("COLUMN", "The target to lower.")]
 Adjust = Annotated[list[str] | None, _text("A,B", "The columns that you can set.")]
-Fix = Annotated[list[str] | None, _text("A,B", "The given conditions. With --adjust, the rest is ignored.")]
-Ignore = Annotated[list[str] | None, _text("A,B", "Other outcomes, and readings that follow from the settings.")]
-Sequence = Annotated[list[str] | None, _text("COLUMN", "DNA or protein, to treat letter by letter.")]
+Fix = Annotated[
+    list[str] | None, _text("A,B", "The given conditions. With --adjust, the rest is ignored.")
+]
+Ignore = Annotated[
+    list[str] | None, _text("A,B", "Other outcomes, and readings that follow from the settings.")
+]
+Sequence = Annotated[
+    list[str] | None, _text("COLUMN", "DNA or protein, to treat letter by letter.")
+]
 Sheet = Annotated[str | None, _text("NAME", "A workbook's sheet.")]
 Names = Annotated[str | None, _text("A,B", "All column names, for a log that has none.")]
-Missing = Annotated[list[str] | None, _text("CODE", "A value that means 'not measured', such as -200.")]
+Missing = Annotated[
+    list[str] | None, _text("CODE", "A value that means 'not measured', such as -200.")
+]
 Decimal = Annotated[str | None, _text("MARK", "The decimal mark, where 1,234 is ambiguous.")]
 Method = Annotated[str, _text("NAME", "The surrogate: see `romo-fast run --help`.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same answer.")]
@@ -34,7 +42,9 @@ Seed = Annotated[int, Option(min=0, help="The same seed gives the same answer.")
 def fit(
     context: Context,
     log: Annotated[Path, Argument(help="CSV, TSV, Excel, Parquet, .npy or .npz.")],
-    output: Annotated[Path, Option("--output", "-o", help="The model file. It contains the training rows.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The model file. It contains the training rows.")
+    ],
     maximize: Maximize = None,
     minimize: Minimize = None,
     adjust: Adjust = None,
@@ -49,6 +59,7 @@ def fit(
     preset: shared.Preset = "default",
     setting: shared.Settings = None,
     seed: Seed = 0,
+    device: shared.Device = "cpu",
 ) -> None:
     """Learn from a log, and save the model for `improve --model`.
 
@@ -70,17 +81,41 @@ def improve(
     fix: Fix = None,
     ignore: Ignore = None,
     sequence: Sequence = None,
-    rows: Annotated[Path | None, _text("FILE", "The rows to improve. They need only the fixed columns.")] = None,
-    worst: Annotated[int | None, Option(min=1, metavar="N", help="Improve the log's N worst rows. The default is 10.")] = None,
-    each: Annotated[bool, Option("--each", help="One suggestion for each combination of the fixed columns.")] = False,
-    where: Annotated[str | None, _text("EXPR", "Only rows such as 'age == 28 and cement < 300'.")] = None,
-    constraint: Annotated[list[str] | None, _text("EXPR", "Such as 'water <= 0.6 * cement' or 'a + b == old(a + b)'.")] = None,
-    bounds: Annotated[list[str] | None, _text("COLUMN=LOW:HIGH", "In place of the logged range.")] = None,
-    levels: Annotated[list[str] | None, _text("COLUMN=A,B", "The only values that a column may take.")] = None,
-    step: Annotated[list[str] | None, _text("COLUMN=SIZE", "Suggest only multiples of this.")] = None,
-    max_change: Annotated[list[str] | None, _text("COLUMN=SIZE", "How far a column may move.")] = None,
+    rows: Annotated[
+        Path | None, _text("FILE", "The rows to improve. They need only the fixed columns.")
+    ] = None,
+    worst: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Improve the log's N worst rows. The default is 10."),
+    ] = None,
+    each: Annotated[
+        bool, Option("--each", help="One suggestion for each combination of the fixed columns.")
+    ] = False,
+    where: Annotated[
+        str | None, _text("EXPR", "Only rows such as 'age == 28 and cement < 300'.")
+    ] = None,
+    constraint: Annotated[
+        list[str] | None, _text("EXPR", "Such as 'water <= 0.6 * cement' or 'a + b == old(a + b)'.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, _text("COLUMN=LOW:HIGH", "In place of the logged range.")
+    ] = None,
+    levels: Annotated[
+        list[str] | None, _text("COLUMN=A,B", "The only values that a column may take.")
+    ] = None,
+    step: Annotated[
+        list[str] | None, _text("COLUMN=SIZE", "Suggest only multiples of this.")
+    ] = None,
+    max_change: Annotated[
+        list[str] | None, _text("COLUMN=SIZE", "How far a column may move.")
+    ] = None,
     n: Annotated[int, Option("-n", min=1, help="Distinct alternatives for each row.")] = 1,
-    output: Annotated[Path | None, Option("--output", "-o", help=".csv, .tsv, .xlsx or .parquet. Without it, a pipe gets CSV.")] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", help=".csv, .tsv, .xlsx or .parquet. Without it, a pipe gets CSV."
+        ),
+    ] = None,
     report: Annotated[Path | None, _text("FILE", "Also write an HTML page.")] = None,
     model: Annotated[Path | None, _text("FILE", "A model that `fit` saved.")] = None,
     sheet: Sheet = None,
@@ -91,6 +126,7 @@ def improve(
     preset: shared.Preset = "default",
     setting: shared.Settings = None,
     seed: Seed = 0,
+    device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Suggest how to set the adjustable columns, given the fixed ones.
@@ -108,7 +144,9 @@ def improve(
     if worst and (rows or each):
         raise ValueError("Give --worst or else --rows or --each.")
     if scheduler and not (rows and output and not (report or where or each)):
-        raise ValueError("--scheduler needs --rows and -o, and takes no --report, --where or --each.")
+        raise ValueError(
+            "--scheduler needs --rows and -o, and takes no --report, --where or --each."
+        )
     import romo_fast as rf
     from romo_fast.cli import jobs
     from romo_fast.tables import output_suffix
@@ -122,7 +160,7 @@ def improve(
     table = jobs.read(log, options) if log else None
     given = jobs.read(rows, options, beside=table) if rows and not scheduler else None
     with shared.progress_bars() as progress:
-        fitted = rf.load(model) if model else jobs.fit(table, options, progress)
+        fitted = rf.load(model, device) if model else jobs.fit(table, options, progress)
         request = jobs.request(fitted.schema, options)
         if rows and output and scheduler:
             with shared.cluster(scheduler) as client:
@@ -133,13 +171,18 @@ def improve(
     _deliver(fitted, chosen, suggestions, output, report)
 
 
-def _deliver(model: "Model", rows: Any, suggestions: Any, output: Path | None, report: Path | None) -> None:
+def _deliver(
+    model: "Model", rows: Any, suggestions: Any, output: Path | None, report: Path | None
+) -> None:
     import romo_fast as rf
     from romo_fast.report.changes import Changes, decimals
     from romo_fast.tables import csv_text
 
     digits = decimals(model.validation.baseline_error) + 1
-    tidy = suggestions.round(dict.fromkeys(["romo_predicted", "romo_gain", "romo_uncertainty"], digits) | {"romo_support": 3})
+    tidy = suggestions.round(
+        dict.fromkeys(["romo_predicted", "romo_gain", "romo_uncertainty"], digits)
+        | {"romo_support": 3}
+    )
     piped = output is None and not sys.stdout.isatty()
     if output:
         rf.write_table(tidy, output)

@@ -45,7 +45,10 @@ def fit(log: Any, options: Options, progress: Progress) -> Model:
         ignore=_columns(options["ignore"], log.columns),
         sequences=_columns(options["sequence"], log.columns),
         **_roles(options, log.columns),
-        **{name: options[name] for name in ("maximize", "minimize", "method", "preset", "seed")},
+        **{
+            name: options[name]
+            for name in ("maximize", "minimize", "method", "preset", "seed", "device")
+        },
         **shared.settings(options["setting"]),
         progress=progress,
     )

@@ -28,6 +28,7 @@ def run(
     plots: Annotated[
         Path | None, Option(help="A folder for the paper's pictures of Hartmann.")
     ] = None,
+    device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Compare methods on the paper's tasks. An interrupted sweep resumes.
@@ -44,7 +45,9 @@ def run(
     if plots and (tasks, preset) != (["hartmann"], "paper"):
         raise ValueError("--plots is for `run hartmann --preset paper`.")
     with shared.cluster(scheduler) as client, shared.progress_bars() as progress:
-        records = compare(tasks, methods, preset, seeds, data, keep, client, progress, **settings)
+        records = compare(
+            tasks, methods, preset, seeds, data, keep, client, device, progress, **settings
+        )
         if plots:
             _draw(methods, settings, plots, progress)
     for task, note in {record["task"]: record.pop("note") for record in records}.items():

@@ -12,6 +12,7 @@ from typer import Option
 from romo_fast.progress import Progress, silent
 
 Preset = Annotated[str, Option(help="default, or paper for the published method.")]
+Device = Annotated[str, Option(help="cpu or cuda.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="A setting, such as k=20 or hidden=256,256."),
@@ -23,7 +24,9 @@ Scheduler = Annotated[
 
 def items(text: str) -> list[str]:
     """A list with commas. An item that holds a comma goes in double quotes."""
-    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()]
+    return [
+        item.strip() for item in next(csv.reader([text], skipinitialspace=True)) if item.strip()
+    ]
 
 
 def assignments(texts: list[str] | None, option: str, form: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from romo_fast.methods.batches import Batches, Split, split_rows
 from romo_fast.methods.catalogue import METHODS
+from romo_fast.methods.device import seeded
 from romo_fast.methods.gaussian_process import GaussianProcess, fit_gaussian_process
 from romo_fast.methods.memory import Memory, aggregation_for
 from romo_fast.methods.method import Method
@@ -36,7 +37,7 @@ def fit_surrogate(
     """
     if settings.method not in METHODS:
         raise ValueError(f"method must be one of {list(METHODS)}, not {settings.method!r}")
-    generator = torch.Generator().manual_seed(seed)
+    generator = seeded(seed)
     projection = no_projection() if settings.paper else fit_projection(x, generator)
     z = projection(x)
     if projection.basis.numel():

@@ -6,14 +6,25 @@ from torch import Tensor, nn
 from romo_fast.methods.settings import Settings
 from romo_fast.nn import AttentionAggregation, RidgeAggregation
 from romo_fast.retrieval import Index
+from romo_fast.retrieval.ridge_op import NORMALIZATIONS, ridge_op
 
 SAME = 1e-4  # not 0: projecting wide rows rounds differently from batch to batch
+
+
+class _UncheckedRidge(RidgeAggregation):
+    """For inner loops, where a GPU should not wait for a check of what is known to be valid."""
+
+    def forward(
+        self, queries: Tensor, pool: Tensor, labels: Tensor, ids: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        form = NORMALIZATIONS.index(self.normalize)
+        return ridge_op(queries.contiguous(), pool, labels, ids.contiguous(), self.ridge, form)
 
 
 def aggregation_for(settings: Settings, width: int, generator: torch.Generator) -> nn.Module:
     if settings.method.endswith("-attention"):
         return AttentionAggregation(width, settings.gamma, generator)
-    return RidgeAggregation(settings.ridge or 0, settings.normalize)
+    return _UncheckedRidge(settings.ridge or 0, settings.normalize)
 
 
 class Memory:
@@ -27,7 +38,7 @@ class Memory:
     def neighbours(self, x: Tensor) -> Tensor:
         """Each design's K most similar rows. A logged design does not retrieve itself."""
         x = x.detach()
-        ids = self.index.search(x, self.k + 1)[1]
+        ids = self.index.search_unchecked(x, self.k + 1)[1]
         if self.index.similarity == "inner":  # under which a row need not be its own best match
             own = ((self.rows[ids] - x[:, None]).abs().amax(2) <= SAME).cumsum(1)[:, :-1] > 0
         else:

@@ -13,23 +13,25 @@ SAMPLE = 4096
 
 
 class Projection(NamedTuple):
-    limit: Tensor
+    clips: bool
     centre: Tensor  # (features,)
     basis: Tensor  # (features, components) with orthogonal columns; empty if nothing is compressed
     inverse: Tensor  # (components, features)
 
     def __call__(self, x: Tensor) -> Tensor:
-        if self.limit.isfinite():
-            x = x.clamp(-float(self.limit), float(self.limit))
+        x = self.clip(x)
         return (x - self.centre) @ self.basis if self.basis.numel() else x
+
+    def clip(self, x: Tensor) -> Tensor:
+        return x.clamp(-FARTHEST, FARTHEST) if self.clips else x
 
     def lift(self, z: Tensor) -> Tensor:
         """Back to the features."""
         return torch.addmm(self.centre, z, self.inverse) if self.basis.numel() else z
 
 
-def no_projection(limit: float = torch.inf) -> Projection:
-    return Projection(torch.tensor(limit), torch.empty(0), torch.empty(0), torch.empty(0))
+def no_projection(clips: bool = False) -> Projection:
+    return Projection(clips, torch.empty(0), torch.empty(0), torch.empty(0))
 
 
 def principal_axes(rows: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -51,14 +53,16 @@ def fit_projection(x: Tensor, generator: torch.Generator) -> Projection:
     A feature that the components miss, such as one condition beside hundreds of weights that move
     together, is passed on as it is.
     """
-    plain = no_projection(FARTHEST)
+    plain = no_projection(clips=True)
     if x.shape[1] < WIDE:
         return plain
     sample = plain(x[torch.randperm(len(x), generator=generator)[:SAMPLE]])
     centre = sample.mean(0)
     sample = sample - centre
     total = sample.square().mean(0)
-    axes, variances = principal_axes(sample, min(COMPONENTS, x.shape[1] // 3, len(x) // 4), generator)
+    axes, variances = principal_axes(
+        sample, min(COMPONENTS, x.shape[1] // 3, len(x) // 4), generator
+    )
     if len(variances) == 0 or variances.sum() < EXPLAINED * total.sum():
         return plain
     # Components that are no stronger than a fraction of one feature are noise.
@@ -71,4 +75,4 @@ def fit_projection(x: Tensor, generator: torch.Generator) -> Projection:
     axes = torch.linalg.qr(torch.cat([axes, own_axes], 1)).Q
     # Strong components shrink to unit size; weak ones are not blown up.
     sizes = (sample @ axes).std(0).clamp(min=1)
-    return Projection(plain.limit, centre, (axes / sizes).contiguous(), (axes * sizes).T.contiguous())
+    return Projection(True, centre, (axes / sizes).contiguous(), (axes * sizes).T.contiguous())

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from romo_fast.retrieval.ridge_op import NORMALIZATIONS
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -28,7 +30,7 @@ class Settings:
     epochs: int | None = None
     batch: int = 256
     learning_rate: float = 0.03
-    valid_share: float = 0.2  # held out by a single member
+    valid_share: float = 0.2  # of the rows outside the pool, if there is only one member
     pool_share: float = 0.0  # set aside for retrieval; at 0, a row retrieves from all the others
     gaussian_process: bool = True
     # Search.
@@ -49,6 +51,8 @@ class Settings:
             if not (isinstance(value, int | kind) and low <= value <= high):
                 what = "a whole number" if kind is int else "a number"
                 raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
+        if self.normalize not in NORMALIZATIONS:
+            raise ValueError(f"normalize must be one of {NORMALIZATIONS}, not {self.normalize!r}")
         sizes = tuple(self.hidden) if isinstance(self.hidden, tuple | list) else (self.hidden,)
         if not all(isinstance(size, int) and 0 < size <= 2**14 for size in sizes):
             raise ValueError(f"hidden must list layer sizes up to 16384, not {self.hidden!r}")
@@ -82,6 +86,7 @@ PRESETS = {
         epochs=200,
         batch=2048,
         learning_rate=3e-4,
+        valid_share=2 / 7,
         pool_share=0.3,
         gaussian_process=False,
         step=0.05,

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from romo_fast.methods.device import seeded
 from romo_fast.methods.memory import Memory
 from romo_fast.methods.projection import Projection, principal_axes
 from romo_fast.retrieval.ridge_op import ridge_op
@@ -64,8 +65,8 @@ class Support:
 
     def directions(self, free: Tensor, smooth: Tensor) -> Tensor:
         """(features, count): how the smooth features vary in the log when the fixed ones do not."""
-        generator = torch.Generator().manual_seed(0)
-        rows = self.logged[:SAMPLE].clamp(-self.projection.limit, self.projection.limit)
+        generator = seeded(0)
+        rows = self.projection.clip(self.logged[:SAMPLE])
         rows = rows - rows.mean(0)
         moving, given = rows[:, smooth], rows[:, ~free]
         if given.numel():
@@ -79,7 +80,9 @@ class Support:
 
     def _residual(self, x: Tensor, z: Tensor, ids: Tensor) -> Tensor:
         pool = self.memory.rows, self.memory.labels
-        return x - self.projection.lift(ridge_op(z.contiguous(), *pool, ids, self.ridge, 0)[0])
+        return x - self.projection.lift(
+            ridge_op(z.contiguous(), *pool, ids.contiguous(), self.ridge, 0)[0]
+        )
 
     def _offset(self, x: Tensor, ids: Tensor) -> Tensor:
         return x - torch.nn.functional.embedding_bag(ids, self.logged, mode="mean")

@@ -21,7 +21,7 @@ PAPER_HALVING_EPOCHS = 50
 def train(method: Method, aggregation: nn.Module, batches: Batches, progress: Progress) -> None:
     """Fit each member to its own rows, then freeze the weights.
 
-    Outside the paper's preset, each member ends with the weights of its least held-out error.
+    Outside the paper's preset, training ends with the weights of the least held-out error.
     """
     settings, rows = method.settings, batches.split.training
     per_epoch = math.ceil(rows.shape[1] / settings.batch)
@@ -29,7 +29,7 @@ def train(method: Method, aggregation: nn.Module, batches: Batches, progress: Pr
     parameters = [*method.parameters(), *aggregation.parameters()]
     decay = SHRINKAGE / (rate * max(steps, 100))
     optimizer = Adam(parameters, rate) if settings.paper else Soap(parameters, rate, decay)
-    best = None if settings.paper else _BestWeights(method, len(rows))
+    best = None if settings.paper else _BestWeights(method, parameters)
     method.prepare(batches)
     for step in range(steps):
         if step % per_epoch == 0:
@@ -53,26 +53,25 @@ def train(method: Method, aggregation: nn.Module, batches: Batches, progress: Pr
 
 
 class _BestWeights:
-    def __init__(self, method: Method, members: int) -> None:
-        self.method = method
-        self.weights = [p.detach().clone() for p in method.parameters()]
-        self.errors = self.weights[0].new_full((members,), math.inf)
-        self.overfitted = 0
+    """All members stop together. If each picked its own best step, on its own few held-out rows,
+    their error there would flatter them."""
+
+    def __init__(self, method: Method, parameters: list[nn.Parameter]) -> None:
+        self.method, self.parameters = method, parameters
+        self.weights = [p.detach().clone() for p in parameters]
+        self.error, self.overfitted = math.inf, 0
 
     @torch.no_grad()
     def record(self, x: Tensor, retrieved: Tensor | None, y: Tensor) -> int:
         """Returns for how many checks in a row the held-out error was well above its best."""
         predicted = self.method(x, retrieved)
-        errors = nn.functional.huber_loss(predicted, y.expand_as(predicted), reduction="none")
-        errors = errors.mean((0, 2))
-        improved = errors < self.errors
-        for kept, current in zip(self.weights, self.method.parameters(), strict=True):
-            kept[improved] = current[improved]
-        self.errors = torch.fmin(errors, self.errors)
+        error = float(nn.functional.huber_loss(predicted, y.expand_as(predicted)))
+        if error < self.error:
+            self.error, self.weights = error, [p.clone() for p in self.parameters]
         # A mere plateau does not count: it often ends when the learning rate falls.
-        self.overfitted = self.overfitted + 1 if errors.mean() > 1.1 * self.errors.mean() else 0
+        self.overfitted = self.overfitted + 1 if error > 1.1 * self.error else 0
         return self.overfitted
 
     def restore(self) -> None:
-        for kept, current in zip(self.weights, self.method.parameters(), strict=True):
-            current.copy_(kept)
+        for parameter, kept in zip(self.parameters, self.weights, strict=True):
+            parameter.copy_(kept)

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from romo_fast.methods import fit_surrogate, settings_for
+from romo_fast.methods.device import checked_device, working_on
 from romo_fast.model.model import Model
 from romo_fast.model.validation import validate
 from romo_fast.progress import Progress, silent
@@ -35,6 +36,7 @@ def fit(
     method: str = "romo",
     preset: str = "default",
     seed: int = 0,
+    device: str | torch.device = "cpu",
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
@@ -45,9 +47,10 @@ def fit(
     ignore: other outcomes, and readings that follow from the settings.
     sequences: text columns of equal length, such as DNA, to treat position by position.
     adjust, fixed: defaults for `Model.improve`. Given both, the remaining columns are ignored.
+    device: "cpu" or "cuda", for fitting and for the model's searches.
     method, preset, settings: see `romo_fast.methods.Settings`.
     """
-    chosen = settings_for(preset, method=method, **settings)
+    chosen, place = settings_for(preset, method=method, **settings), checked_device(device)
     table, target, minimizing = _with_target(as_table(log), y, maximize, minimize)
     adjust, fixed = (names if names is None else listed(names) for names in (adjust, fixed))
     rows = training_log(table, target, ignore, sequences, adjust, fixed, seed)
@@ -55,20 +58,20 @@ def fit(
     if logger.isEnabledFor(logging.INFO):
         logger.info("%s", _roles(schema, free, minimizing))
 
-    space = Space.fit(rows.values, schema.classes, chosen.standardize, logits=chosen.paper)
     scale = TargetScale.fit(rows.y, minimizing, chosen.standardize, robust=not chosen.paper)
-    x, labels = space.encode(rows.values), scale.to_labels(rows.y)
-    # Copies of one design are merged, or each would give away the others' label.
-    groups = pd.factorize(np.array([row.tobytes() for row in x.numpy() + 0.0], object))[0]
-    first = np.unique(groups, return_index=True)[1]
-    means = torch.from_numpy(np.bincount(groups, labels) / np.bincount(groups)).float()
-    columns, movable = torch.tensor(space.columns), torch.tensor(free[space.columns])
-    with torch.inference_mode(False), torch.enable_grad():
+    labels = scale.to_labels(rows.y)
+    with working_on(place, gradients=True):
+        space = Space.fit(rows.values, schema.classes, chosen.standardize, logits=chosen.paper)
+        x = space.encode(rows.values)
+        groups, first = _distinct(x.numpy(force=True))
+        means = torch.tensor(np.bincount(groups, labels) / np.bincount(groups)).float()
+        features = torch.tensor(space.columns), torch.tensor(free[space.columns])
+        x = x if len(first) == len(x) else x[first]
         surrogate, kept, held_out = fit_surrogate(
-            x[first], means, columns, movable, chosen, seed, rows.dated, progress
+            x, means, *features, chosen, seed, rows.dated, progress
         )
 
-    predicted = held_out.double().numpy()
+    predicted = held_out.double().numpy(force=True)
     validation = validate(rows.y, labels, groups, scale.to_target(predicted), predicted, rows.dated)
     if not validation.learned:
         logger.warning(
@@ -76,7 +79,16 @@ def fit(
             target,
             validation,
         )
-    return Model(schema, space, scale, surrogate, free, rows.labels[first[kept]], validation)
+    return Model(
+        schema, space, scale, surrogate, free, rows.labels[first[kept.cpu().numpy()]], validation
+    )
+
+
+def _distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's design, and each design's first row. Copies of one design must be merged, or
+    each would give away the others' label."""
+    groups = pd.factorize(np.array([(row + 0.0).tobytes() for row in x], object))[0]
+    return groups, np.unique(groups, return_index=True)[1]
 
 
 def _with_target(

@@ -11,6 +11,7 @@ import torch
 
 from romo_fast.files import AnyPath
 from romo_fast.methods import Surrogate
+from romo_fast.methods.device import checked_device, working_on
 from romo_fast.model import storage
 from romo_fast.model.validation import Validation
 from romo_fast.progress import Progress, silent
@@ -46,17 +47,21 @@ class Model:
     def minimize(self) -> bool:
         return self.scale.spread < 0
 
+    @property
+    def device(self) -> torch.device:
+        return self.surrogate.logged.device
+
     def __repr__(self) -> str:
         goal = "minimize" if self.minimize else "maximize"
         return f"Model to {goal} {self.schema.target!r} by {len(self.schema.inputs)} inputs. {self.validation}"
 
-    @torch.no_grad()
     def predict(self, rows: Any) -> np.ndarray:
         """The predicted target for each row."""
         table, size = self.table(rows), 1 + 2**24 // len(self.space.columns)
         blocks = (self.schema.values(table.iloc[i : i + size]) for i in range(0, len(table), size))
-        labels = [self.surrogate.predict(self.space.encode(block)).mean(0) for block in blocks]
-        return self.scale.to_target(torch.cat([torch.empty(0), *labels]).numpy())
+        with working_on(self.device):
+            labels = [self.surrogate.predict(self.space.encode(block)).mean(0) for block in blocks]
+            return self.scale.to_target(torch.cat([torch.empty(0), *labels]).numpy(force=True))
 
     def improve(
         self,
@@ -90,7 +95,7 @@ class Model:
             adjust = [c.name for c, free in zip(self.schema.inputs, self.free, strict=True) if free]
         request = Request(fixed, adjust, bounds, levels, steps, max_change, constraints)
         region = region_for(self.schema, self.space, table, request)
-        with torch.inference_mode(False), torch.no_grad():
+        with working_on(self.device):
             if not len(table):
                 designs = np.empty((0, n, len(self.free)))
             elif self.validation.learned:
@@ -114,9 +119,9 @@ class Model:
         """The values and scores of the rows that `log_rows` names at these places."""
         x = self.surrogate.logged[places]
         values = self.space.decode(x)
-        gaps = x[:, self.space.flags].numpy() > 0.5
+        gaps = x[:, self.space.flags].numpy(force=True) > 0.5
         values[:, self.space.gappy] = np.where(gaps, np.nan, values[:, self.space.gappy])
-        return values, self.scale.to_target(self.surrogate.labels[places].numpy())
+        return values, self.scale.to_target(self.surrogate.labels[places].numpy(force=True))
 
     def save(self, path: AnyPath) -> None:
         """Write one file, which includes the training rows."""
@@ -149,7 +154,7 @@ class Model:
         before = self.surrogate.assess(self.space.encode(region.own))
         gains = self.surrogate.predict(self.space.encode(designs[:, 0])) - before.members
         doubt = DISSENT * gains.std(0, correction=0) + NOISE * before.deviation
-        stays = (gains.mean(0) <= doubt).numpy() & region.own_is_feasible()
+        stays = (gains.mean(0) <= doubt).numpy(force=True) & region.own_is_feasible()
         return np.where(stays[:, None, None], region.own[:, None], designs)
 
     def _suggestions(
@@ -159,22 +164,25 @@ class Model:
         source = np.arange(count).repeat(n)
         own, designs = region.own[source], designs.reshape(-1, width)
         found = self.surrogate.assess(self.space.encode(designs))
-        labels, deviation = found.members.mean(0).numpy(), found.deviation.numpy()
+        labels, deviation = (
+            found.members.mean(0).numpy(force=True),
+            found.deviation.numpy(force=True),
+        )
         predicted = self.scale.to_target(labels)
         before = self.scale.to_target(
-            self.surrogate.predict(self.space.encode(region.own)).mean(0).numpy()
+            self.surrogate.predict(self.space.encode(region.own)).mean(0).numpy(force=True)
         )
         unchanged = ((designs == own) | ~region.free).all(1)
         gain = np.where(unchanged, 0, (predicted - before[source]) * (-1 if self.minimize else 1))
         ends = (self.scale.to_target(labels + side * deviation) for side in (1, -1))
         unseen = ((designs < 0) & (self.schema.classes > 0)).any(1)
-        evidence = self.log_rows[found.evidence[:, :EVIDENCE_ROWS].numpy()]
+        evidence = self.log_rows[found.evidence[:, :EVIDENCE_ROWS].numpy(force=True)]
         verdicts = {
             "romo_row": table.index[source],
             "romo_predicted": predicted,
             "romo_gain": np.where(np.isnan(own[:, region.free]).all(1), np.nan, gain),
             "romo_uncertainty": abs(np.subtract(*ends)) / 2,
-            "romo_support": np.where(unseen, 0, found.support.double().numpy()),
+            "romo_support": np.where(unseen, 0, found.support.double().numpy(force=True)),
             "romo_evidence": pd.array(
                 [" ".join(map(str, rows)) for rows in evidence.tolist()], dtype="str"
             ),
@@ -193,6 +201,7 @@ class Model:
         return frame.iloc[np.lexsort((-labels, source))].reset_index(drop=True) if n > 1 else frame
 
 
-def load(path: AnyPath) -> Model:
-    """Open a file that `Model.save` wrote."""
-    return Model(**storage.read(path))
+def load(path: AnyPath, device: str | torch.device = "cpu") -> Model:
+    """Open a file that `Model.save` wrote, on any device."""
+    with working_on(checked_device(device)):
+        return Model(**storage.read(path))

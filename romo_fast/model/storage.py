@@ -14,6 +14,7 @@ from torch import Tensor
 
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.methods import METHODS, Settings, Surrogate
+from romo_fast.methods.device import seeded
 from romo_fast.methods.gaussian_process import GaussianProcess
 from romo_fast.methods.memory import aggregation_for
 from romo_fast.methods.projection import Projection
@@ -41,7 +42,9 @@ def write(parts: dict[str, Any], path: AnyPath) -> None:
         "aggregation": surrogate.aggregation.state_dict(),
     }
     tensors = {
-        f"{group}/{name}": torch.as_tensor(value).cpu().clone(memory_format=torch.contiguous_format)
+        f"{group}/{name}": torch.as_tensor(value, device="cpu").clone(
+            memory_format=torch.contiguous_format
+        )
         for group, values in groups.items()
         for name, value in values.items()
     }
@@ -53,7 +56,7 @@ def write(parts: dict[str, Any], path: AnyPath) -> None:
 
 
 def read(path: AnyPath) -> dict[str, Any]:
-    """A `Model`'s fields."""
+    """A `Model`'s fields, on the default device."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no model file {path}.")
     damaged = f"{path} is not a romo_fast model, or it is cut short or corrupt."
@@ -74,13 +77,14 @@ def read(path: AnyPath) -> dict[str, Any]:
 def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
     def group(prefix: str) -> dict[str, Any]:
         pairs = ((name.split("/"), tensor) for name, tensor in tensors.items())
-        return {name: tensor for (first, name), tensor in pairs if first == prefix}
+        return {name: torch.as_tensor(tensor) for (first, name), tensor in pairs if first == prefix}
 
     def arrays(prefix: str) -> dict[str, Any]:
-        return {name: tensor.numpy() for name, tensor in group(prefix).items()}
+        return {name: tensor.numpy(force=True) for name, tensor in group(prefix).items()}
 
-    settings, projection = Settings(**described["settings"]), Projection(**group("projection"))
-    width, generator = projection(tensors["pool/logged"][:1]).shape[1], torch.Generator()
+    settings = Settings(**described["settings"])
+    projection = Projection(**group("projection") | {"clips": bool(tensors["projection/clips"])})
+    width, generator = projection(group("pool")["logged"][:1]).shape[1], seeded(0)
     method = METHODS[settings.method](torch.ones(width), settings, generator)
     aggregation = aggregation_for(settings, width, generator)
     for name, module in (("method", method), ("aggregation", aggregation)):
@@ -100,7 +104,7 @@ def _checksum(text: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.numpy())
+        digest.update(tensor.numpy(force=True))
     return digest.hexdigest()
 
 

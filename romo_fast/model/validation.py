@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-SIGNIFICANCE = 3.0  # standard errors
+# In standard errors of a correlation. On noise, cross-validation spreads it √2 times as widely.
+SIGNIFICANCE = 4.0
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,21 @@ class Validation:
 
 
 def validate(
-    y: np.ndarray, labels: np.ndarray, groups: np.ndarray, predicted: np.ndarray, predicted_labels: np.ndarray, dated: bool
+    y: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    predicted: np.ndarray,
+    predicted_labels: np.ndarray,
+    dated: bool,
 ) -> Validation:
     """`groups` numbers the rows' distinct designs, and the predictions are per design."""
     known = np.isfinite(predicted[groups])
     actual, guessed = y[known], predicted[groups][known]
     means = np.bincount(groups, labels) / np.bincount(groups)
     held = np.isfinite(predicted)
-    evidence = np.arctanh(0.999 * _correlation(means[held], predicted_labels[held])) * math.sqrt(max(held.sum() - 3, 0))
+    evidence = np.arctanh(0.999 * _correlation(means[held], predicted_labels[held])) * math.sqrt(
+        max(held.sum() - 3, 0)
+    )
     sample = slice(None, None, 1 + len(actual) // 1000)
     return Validation(
         rows=len(y),

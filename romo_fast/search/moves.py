@@ -21,7 +21,7 @@ class LevelMoves:
     """Moves that set one column to any of its levels. Linear constraints must not involve it."""
 
     def __init__(self, region: Region, space: Space, columns: list[int]) -> None:
-        self.owner = torch.from_numpy(space.columns)
+        self.owner = torch.as_tensor(space.columns)
         self.columns = columns
         moves, allowed = [], []
         for column in columns:
@@ -29,16 +29,20 @@ class LevelMoves:
             if space.classes[column]:
                 moves += [(column, first + level, 1.0) for level in levels]
             else:
-                moves += [(column, first, v) for v in (levels - space.centre[first]) / space.scale[first]]
+                moves += [
+                    (column, first, v) for v in (levels - space.centre[first]) / space.scale[first]
+                ]
             allowed.append(region.allowed(column))
         # Each move clears a column's features and then sets one of them.
         column_of, feature, value = torch.tensor(moves, dtype=torch.float64).T
         self.column, self.feature, self.value = column_of.long(), feature.long(), value.float()
-        self.allowed = torch.from_numpy(np.hstack(allowed))
+        self.allowed = torch.as_tensor(np.hstack(allowed))
 
     def make_valid(self, x: Tensor, rows: Tensor) -> Tensor:
         """With each column at the nearest level that its row allows."""
-        distances = (x[:, self.feature] - self.value).abs().masked_fill(~self.allowed[rows], torch.inf)
+        distances = (
+            (x[:, self.feature] - self.value).abs().masked_fill(~self.allowed[rows], torch.inf)
+        )
         x = x.masked_fill(torch.isin(self.owner, self.column), 0)
         for column in self.columns:
             (moves,) = (self.column == column).nonzero(as_tuple=True)
@@ -55,11 +59,18 @@ class LevelMoves:
             usable = self.allowed[own_rows] & (now[:, self.feature] != self.value)
             moves = torch.arange(usable.shape[1]).expand_as(usable)
             if usable.shape[1] - len(self.columns) > SHORTLIST:
-                moves = self._promise(objective, now, own_rows).masked_fill(~usable, -torch.inf).topk(SHORTLIST).indices
+                moves = (
+                    self._promise(objective, now, own_rows)
+                    .masked_fill(~usable, -torch.inf)
+                    .topk(SHORTLIST)
+                    .indices
+                )
             design, slot = usable.gather(1, moves).nonzero(as_tuple=True)
             tried = torch.full(moves.shape, -torch.inf)
             if len(design):
-                tried[design, slot] = objective(self._apply(now[design], moves[design, slot]), own_rows[design])
+                tried[design, slot] = objective(
+                    self._apply(now[design], moves[design, slot]), own_rows[design]
+                )
             best, choice = tried.max(1)
             gains = best > values[active] + SMALLEST_GAIN
             active = active[gains]
@@ -76,7 +87,9 @@ class LevelMoves:
     def _promise(self, objective: Objective, x: Tensor, rows: Tensor) -> Tensor:
         """Each move's gain, to first order."""
         gradient = value_and_gradient(lambda x: objective(x, rows), x)[1]
-        held = x.new_zeros(len(x), int(self.owner.max()) + 1).index_add_(1, self.owner, gradient * x)
+        held = x.new_zeros(len(x), int(self.owner.max()) + 1).index_add_(
+            1, self.owner, gradient * x
+        )
         return gradient[:, self.feature] * self.value - held[:, self.column]
 
 
@@ -90,10 +103,14 @@ def climb_grid(
     values, active = values.copy(), np.arange(len(values))
     features, moved = space.first[columns], np.append(np.tile(columns, 2), columns[0])
     for _ in range(ROUNDS):
-        part, now, rows = region[active], values[active], torch.from_numpy(active)
-        current, gradient = value_and_gradient(lambda x, rows=rows: objective(x, rows), space.encode(now))
-        targets = np.hstack([*(_adjacent(part, now, sign)[:, columns] for sign in (1, -1)), now[:, columns[:1]]])
-        slopes = np.tile(gradient.numpy()[:, features] / space.scale[features], 2)
+        part, now, rows = region[active], values[active], torch.as_tensor(active)
+        current, gradient = value_and_gradient(
+            lambda x, rows=rows: objective(x, rows), space.encode(now)
+        )
+        targets = np.hstack(
+            [*(_adjacent(part, now, sign)[:, columns] for sign in (1, -1)), now[:, columns[:1]]]
+        )
+        slopes = np.tile(gradient.numpy(force=True)[:, features] / space.scale[features], 2)
         changes = np.nan_to_num(targets - now[:, moved])
         promise = np.where(changes[:, :-1] == 0, -np.inf, changes[:, :-1] * slopes)
         promise = np.pad(promise, ((0, 0), (0, 1)))  # the last move changes nothing
@@ -102,9 +119,15 @@ def climb_grid(
         first, second = (singles[:, side] for side in np.triu_indices(singles.shape[1], 1))
         each = np.arange(len(now))[:, None]
         effects = changes[..., None] * part.matrix[:, moved].T
-        totals = (np.nan_to_num(now) @ part.matrix.T)[:, None] + effects[each, first] + effects[each, second]
+        totals = (
+            (np.nan_to_num(now) @ part.matrix.T)[:, None]
+            + effects[each, first]
+            + effects[each, second]
+        )
         slack = 1e-9 * abs(effects).max(1, keepdims=True)
-        feasible = ((part.lower[:, None] - slack <= totals) & (totals <= part.upper[:, None] + slack)).all(2)
+        feasible = (
+            (part.lower[:, None] - slack <= totals) & (totals <= part.upper[:, None] + slack)
+        ).all(2)
         feasible &= (moved[first] != moved[second]) | (first == len(moved) - 1)
         hopes = np.where(feasible, promise[each, first] + promise[each, second], -np.inf)
         hopes[:, : singles.shape[1] - 1] += 1e9 * (singles.shape[1] <= SHORTLIST // 2)
@@ -116,8 +139,8 @@ def climb_grid(
         for side in (first, second):
             move = side[design, chosen[design, slot]]
             candidates[np.arange(len(design)), moved[move]] = targets[design, move]
-        tried[design, slot] = objective(space.encode(candidates), rows[design]).numpy()
-        gains = tried.max(1) > current.numpy() + SMALLEST_GAIN
+        tried[design, slot] = objective(space.encode(candidates), rows[design]).numpy(force=True)
+        gains = tried.max(1) > current.numpy(force=True) + SMALLEST_GAIN
         values[active[gains]] = candidates[gains[design] & (slot == tried.argmax(1)[design])]
         if not len(active := active[gains]):
             break
@@ -128,5 +151,7 @@ def _adjacent(region: Region, values: np.ndarray, sign: int) -> np.ndarray:
     """Each value's next step or level up or down; NaN at a bound."""
     adjacent = multiple(np.rint(values / region.grid) + sign, region.grid)
     for column, levels in region.levels.items():
-        adjacent[:, column] = np.append(levels, [np.nan] * 2)[np.searchsorted(levels, values[:, column]) + sign]
+        adjacent[:, column] = np.append(levels, [np.nan] * 2)[
+            np.searchsorted(levels, values[:, column]) + sign
+        ]
     return np.where(region.within(adjacent), adjacent, np.nan)

@@ -25,24 +25,29 @@ class Polytope:
     def of(cls, region: Region, space: Space) -> "Polytope":
         numbers, count = space.numeric, len(space.numeric)
         centre, scale = space.centre[:count], space.scale[:count]
-        own, free = space.encode(region.own), torch.from_numpy(region.free[space.columns])
+        own, free = space.encode(region.own), torch.as_tensor(region.free[space.columns])
 
         def side(ends: np.ndarray, open_end: float) -> Tensor:
             limits = torch.full_like(own, open_end)
             nearest = region.snap(ends.clip(-1e100, 1e100)).take(numbers, 1)
-            limits[:, :count] = torch.from_numpy(((nearest - centre) / scale).clip(-1e6, 1e6))
+            limits[:, :count] = torch.as_tensor(((nearest - centre) / scale).clip(-1e6, 1e6))
             limits[:, space.flags] = 0  # a free column is given a value
             return torch.where(free, limits, own)
 
         matrix = np.zeros((len(region.matrix), len(space.columns)))
         matrix[:, :count] = region.matrix[:, numbers] * scale
         lengths, shift = np.linalg.norm(matrix, axis=1) + 1e-300, region.matrix[:, numbers] @ centre
-        linear = matrix / lengths[:, None], *((b - shift) / lengths for b in (region.lower, region.upper))
+        linear = (
+            matrix / lengths[:, None],
+            *((b - shift) / lengths for b in (region.lower, region.upper)),
+        )
         ends = side(region.low, -torch.inf), side(region.high, torch.inf)
-        return cls(*ends, *(torch.from_numpy(part).float() for part in linear))
+        return cls(*ends, *(torch.as_tensor(part).float() for part in linear))
 
     def __getitem__(self, rows: Tensor) -> "Polytope":
-        return Polytope(self.low[rows], self.high[rows], self.matrix, self.lower[rows], self.upper[rows])
+        return Polytope(
+            self.low[rows], self.high[rows], self.matrix, self.lower[rows], self.upper[rows]
+        )
 
     def holding(self, x: Tensor, moving: Tensor) -> "Polytope":
         """With all but the moving features held where they are in x."""
@@ -54,13 +59,13 @@ class Polytope:
         point = x.clamp(self.low, self.high)
         if not len(self.matrix):
             return point
-        rate = 1 / float((self.matrix @ self.matrix.T).abs().sum(1).max())
+        rate = 1 / (self.matrix @ self.matrix.T).abs().sum(1).max().clamp(min=1)
         multipliers = ahead = torch.zeros_like(self.lower)
         for iteration in range(ITERATIONS):
             pushed = point @ self.matrix.T + ahead / rate
             updated = rate * (pushed - pushed.clamp(self.lower, self.upper))
-            if (updated - ahead).abs().max() < rate * CLOSE_ENOUGH:
-                break
+            if x.is_cpu and (updated - ahead).abs().max() < rate * CLOSE_ENOUGH:
+                break  # a GPU would have to wait for this answer
             ahead = updated + iteration / (iteration + 3) * (updated - multipliers)
             multipliers = updated
             point = torch.addmm(x, ahead, self.matrix, alpha=-1).clamp_(self.low, self.high)

@@ -27,19 +27,23 @@ class Space:
     logits: bool
 
     @classmethod
-    def fit(cls, values: np.ndarray, classes: np.ndarray, standardize: bool, logits: bool) -> "Space":
+    def fit(
+        cls, values: np.ndarray, classes: np.ndarray, standardize: bool, logits: bool
+    ) -> "Space":
         gappy = (classes == 0) & np.isnan(values).any(0)
         count = len(cls(classes, gappy, np.empty(0), np.empty(0), logits).columns)
         space = cls(classes, gappy, np.zeros(count), np.ones(count), logits)
         if standardize:
             sample = values[:: 1 + values.size // 2**22]
             numeric = len(space.numeric)
-            space.centre[:numeric], space.scale[:numeric] = _centre_and_scale(sample[:, space.numeric])
+            space.centre[:numeric], space.scale[:numeric] = _centre_and_scale(
+                sample[:, space.numeric]
+            )
             span = np.fmax.reduce(values, 0) - np.fmin.reduce(values, 0)
             flat = space.scale[:numeric] == 0
             space.scale[:numeric][flat] = np.where(span > 0, span, 1)[space.numeric][flat]
             if logits:
-                codes = space.encode(sample)[:, numeric:].numpy()
+                codes = space.encode(sample)[:, numeric:].numpy(force=True)
                 space.centre[numeric:], space.scale[numeric:] = codes.mean(0), codes.std(0) + 1e-6
         return space
 
@@ -78,11 +82,11 @@ class Space:
             block[:] = LOGIT * (hot[:, 1:] * 1.0 - hot[:, :1]) if self.logits else hot
         if self.logits:
             x[:, count:] = (x[:, count:] - self.centre[count:]) / self.scale[count:]
-        return torch.from_numpy(x)
+        return torch.as_tensor(x)
 
     def decode(self, x: Tensor) -> np.ndarray:
         """The nearest values. Numbers are not yet rounded."""
-        raw = x.numpy() * self.scale + self.centre
+        raw = x.numpy(force=True) * self.scale + self.centre
         values = raw.take(self.first, 1)
         for column in np.flatnonzero(self.classes):
             block = raw[:, self.first[column] :][:, : self.classes[column] - self.logits]
@@ -94,7 +98,9 @@ def _centre_and_scale(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and deviation, with values far beyond its central 90% drawn in."""
     ordered = np.sort(numbers, 0)  # NaN last
     known = np.maximum((ordered == ordered).sum(0), 1)
-    low, high = (ordered[((known - 1) * q).round().astype(int), np.arange(len(known))] for q in (0.05, 0.95))
+    low, high = (
+        ordered[((known - 1) * q).round().astype(int), np.arange(len(known))] for q in (0.05, 0.95)
+    )
     reach = np.where(high > low, high - low, np.inf)
     drawn = ordered.clip(low - reach, high + reach)
     centre = np.nansum(drawn, 0) / known

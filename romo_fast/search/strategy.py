@@ -43,8 +43,8 @@ class Search:
         self.space, self.region = space, region
         self.step, self.steps, self.starts, self.plain = step, steps, starts, plain
         self.leveled = [c for c in region.levels if not (plain or region.coupled[c])]
-        self.free = torch.from_numpy(region.free[space.columns])
-        self.smooth = self.free & ~torch.from_numpy(np.isin(space.columns, self.leveled))
+        self.free = torch.as_tensor(region.free[space.columns])
+        self.smooth = self.free & ~torch.as_tensor(np.isin(space.columns, self.leveled))
         self.smooth[space.flags] = False
         self.landscape = landscape_of(self.free, self.smooth)
         coarse = region.stepped & (region.grid > COARSE * space.scale[space.first])
@@ -134,7 +134,9 @@ class Search:
         if x.requires_grad:
             return self.landscape.value(x)
         probe = torch.arange(1, 1 + x.shape[1], dtype=torch.float64).square().sin()
-        _, first, copies = np.unique((x * probe).sum(1), return_index=True, return_inverse=True)
+        _, first, copies = np.unique(
+            (x * probe).sum(1).cpu(), return_index=True, return_inverse=True
+        )
         return self.landscape.value(x[first])[copies]
 
     @cached_property

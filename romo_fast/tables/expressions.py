@@ -18,9 +18,17 @@ from romo_fast.tables.frames import find_column
 # A coefficient for each term: (column, whether it is the old value), or CONSTANT.
 Linear = dict[tuple[Hashable, bool], float]
 CONSTANT = (None, False)
-RELATIONS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
+RELATIONS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+}
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "×": "*", "−": "-"}
 _SYMBOL = re.compile(r"<=|>=|==|!=|[-+*/()<>=≤≥×−]|old(?=\s*\()|and\b", re.IGNORECASE)
+_OLD = re.compile(r"old\(", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
 _QUOTED = re.compile(r"([`'\"])(.*?)\1")
 _WORDS = re.compile(r"[^-+*/()<>=!≤≥×−]+")
@@ -43,7 +51,10 @@ def where(table: pd.DataFrame, text: str) -> np.ndarray:
             keep &= matches
             continue
         for terms, relation in comparisons(condition, table.columns):
-            total = sum(c if term == CONSTANT else c * numbers_of(table, term[0]) for term, c in terms.items())
+            total = sum(
+                c if term == CONSTANT else c * numbers_of(table, term[0])
+                for term, c in terms.items()
+            )
             keep &= RELATIONS[relation](total, 0)
     return keep
 
@@ -62,7 +73,11 @@ def _text_condition(table: pd.DataFrame, condition: str) -> np.ndarray | None:
         series = table[find_column(parts[2], table.columns)] if parts else None
     except ValueError:
         return None
-    if parts is None or series is None or (series.dtype.kind != "b" and as_numbers(series) is not None):
+    if (
+        parts is None
+        or series is None
+        or (series.dtype.kind != "b" and as_numbers(series) is not None)
+    ):
         return None
     cells = as_text(series)
     level = find_column(parts[5], cells.dropna().unique(), "value")
@@ -90,8 +105,8 @@ class _Parser:
 
     def _sum(self, depth: int) -> Linear:
         total = defaultdict(float, self._product(depth))
-        while sign := self._take("+") - self._take("-"):
-            _add(total, self._product(depth), sign)
+        while self.tokens[-1][0] in ("+", "-"):  # the sign is read as part of the next factor
+            _add(total, self._product(depth), 1)
         return total
 
     def _product(self, depth: int) -> Linear:
@@ -119,7 +134,9 @@ class _Parser:
             inner = self._factor(depth + 1)
             return {term if term == CONSTANT else (term[0], True): c for term, c in inner.items()}
         if kind != "(":
-            raise ValueError(f"A number or a column is missing before {'the end' if kind == 'end' else repr(kind)}.")
+            raise ValueError(
+                f"A number or a column is missing before {'the end' if kind == 'end' else repr(kind)}."
+            )
         inner = self._sum(depth + 1)
         self._expect(")")
         return inner
@@ -140,12 +157,14 @@ def _add(total: Linear, other: Linear, factor: float) -> Linear:
 
 def _tokens(text: str, columns: pd.Index) -> Iterator[tuple[str, Any]]:
     """A name that reads as a number, as an array's do, must be quoted."""
-    names = sorted((n for n in map(str, columns) if n and not _NUMBER.fullmatch(n)), key=len, reverse=True)
+    names = sorted(
+        (n for n in map(str, columns) if n and not _NUMBER.fullmatch(n)), key=len, reverse=True
+    )
     known = re.compile(rf"(?:{'|'.join(map(re.escape, names)) or '(?!)'})(?!\w)", re.IGNORECASE)
     while text := text.lstrip():
         if match := _QUOTED.match(text):
             yield "column", find_column(match[2], columns)
-        elif match := known.match(text):
+        elif not _OLD.match(text) and (match := known.match(text)):
             yield "column", find_column(match[0], columns)
         elif match := _SYMBOL.match(text):
             yield _SPELLINGS.get(match[0], match[0].lower()), None

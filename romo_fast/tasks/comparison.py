@@ -49,6 +49,7 @@ def compare(
     data: Path | None = None,
     keep: Path | None = None,
     client: Any = None,
+    device: str = "cpu",
     progress: Progress = silent,
     **settings: Any,
 ) -> list[dict[str, Any]]:
@@ -63,7 +64,14 @@ def compare(
     methods = [str(find_column(name, [*METHODS, RANDOM], "method")) for name in methods]
     settings_for(preset, **settings)
     runs = [
-        _Run(task, method, preset, seed, paper_settings(task, preset) | settings, data)
+        _Run(
+            task,
+            method,
+            preset,
+            seed,
+            paper_settings(task, preset) | settings | {"device": device},
+            data,
+        )
         for task, method, seed in product(tasks, methods, range(seeds))
     ]
     paths = [keep / f"{_fingerprint(run)}.json" if keep else None for run in runs]

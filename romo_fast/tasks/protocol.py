@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from romo_fast.methods.device import working_on
 from romo_fast.model import Model, fit
 from romo_fast.progress import Progress, silent
 from romo_fast.search.repair import settle
@@ -27,7 +28,12 @@ class Attempt:
 
 
 def attempt(
-    task: Task, method: str, preset: str, seed: int, settings: dict[str, Any], progress: Progress = silent
+    task: Task,
+    method: str,
+    preset: str,
+    seed: int,
+    settings: dict[str, Any],
+    progress: Progress = silent,
 ) -> Attempt:
     """The default preset makes one suggestion per start, whatever the protocol allows."""
     starts = task.designs.iloc[task.starts].reset_index(drop=True)
@@ -35,7 +41,16 @@ def attempt(
         rng = np.random.default_rng(seed)
         return Attempt(None, [_guess(task, starts, rng) for _ in range(task.budget)], 0, 0)
     began = time.perf_counter()
-    model = fit(task.designs, task.scores, fixed=task.fixed, method=method, preset=preset, seed=seed, progress=progress, **settings)
+    model = fit(
+        task.designs,
+        task.scores,
+        fixed=task.fixed,
+        method=method,
+        preset=preset,
+        seed=seed,
+        progress=progress,
+        **settings,
+    )
     fitted = time.perf_counter()
     if model.surrogate.settings.paper:
         best, last = ascent_paths(model, starts, task.fixed, task.budget, progress)
@@ -52,8 +67,12 @@ def ascent_paths(
     `last` steps (Protocol 2)."""
     region = region_for(model.schema, model.space, starts, Request(fixed))
     paths: dict[int, deque[Tensor]] = defaultdict(lambda: deque(maxlen=last))
-    best = model.search(region).run(1, progress, lambda block, x: paths[block.start].append(x))
-    steps = (np.vstack([model.space.decode(x) for x in step]) for step in zip(*paths.values(), strict=True))
+    with working_on(model.device):
+        best = model.search(region).run(1, progress, lambda block, x: paths[block.start].append(x))
+    steps = (
+        np.vstack([model.space.decode(x) for x in step])
+        for step in zip(*paths.values(), strict=True)
+    )
     designs = best[:, 0], *(settle(region, values) for values in steps)
     frames = [model.schema.frame(starts, region.own, values) for values in designs]
     return frames[0], frames[1:]
@@ -81,4 +100,9 @@ def _guess(task: Task, starts: pd.DataFrame, rng: np.random.Generator) -> pd.Dat
             return rng.uniform(column.min(), column.max(), len(starts))
         return rng.choice(np.asarray(column.unique()), len(starts))
 
-    return pd.DataFrame({name: starts[name] if name in task.fixed else draw(column) for name, column in task.designs.items()})
+    return pd.DataFrame(
+        {
+            name: starts[name] if name in task.fixed else draw(column)
+            for name, column in task.designs.items()
+        }
+    )

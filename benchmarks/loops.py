@@ -1,0 +1,79 @@
+"""Time ROMO's training and ascent against plain PyTorch, at the four tasks' shapes.
+
+    python -m benchmarks.loops [--steps 250]
+
+Both sides have the same weights, pool, starts and number of steps, on Gaussian data.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import torch
+
+from benchmarks.plain_romo import PlainRomo
+from benchmarks.timing import machine, print_header, print_row
+from romo_fast.methods import fit_surrogate, settings_for
+from romo_fast.search.ascent import ascend
+from romo_fast.search.polytope import Polytope
+from romo_fast.tasks.paper import SETTINGS
+
+# The log's rows and features, the free features, and the starts.
+SHAPES = {
+    "hartmann": (10_000, 3, 2, 100),
+    "tfbind8": (32_898, 24, 21, 128),
+    "cio": (100_000, 138, 36, 256),
+    "hopper": (3200, 5126, 5100, 128),
+}
+
+
+def seconds(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def compare(task: str, hidden: tuple[int, ...], steps: int) -> None:
+    rows, width, movable, starts = SHAPES[task]
+    x = torch.randn(rows, width, generator=torch.Generator().manual_seed(0))
+    y, free = x[:, :3].sin().sum(1), torch.arange(width) < movable
+    epochs = 20 if task == "hartmann" else 1 if hidden[0] > 128 else 3
+    settings = settings_for("paper", **SETTINGS[task] | {"hidden": hidden, "epochs": epochs})
+    began = time.perf_counter()
+    surrogate = fit_surrogate(x, y, torch.arange(width), free, settings, 0)[0]
+    our_fit, plain = time.perf_counter() - began, PlainRomo(surrogate)
+
+    start = x[:starts] + 0.1
+    low, high = (torch.where(free, end, start) for end in (-4.0, 4.0))
+    box = Polytope(low, high, torch.empty(0, width), *torch.empty(2, starts, 0))
+    sizes = [settings.step * width**0.5] * steps
+
+    @torch.no_grad()
+    def our_ascent() -> None:
+        value = surrogate.landscape(free, free).value
+        ascend(value, start, box, sizes, lambda _, gradient: gradient, lambda _: None)
+
+    ours, theirs = seconds(our_ascent), seconds(lambda: plain.ascend(start, free, low, high, steps))
+    trained = round(rows * (1 - settings.pool_share) * (1 - settings.valid_share))
+    their_fit = seconds(lambda: plain.fit(x[:trained], y[:trained]))
+    per_step = (f"{1e3 * t / steps:.2f}" for t in (ours, theirs))
+    fits = epochs, f"{our_fit:.1f}", f"{their_fit:.1f}", f"{their_fit / our_fit:.1f}x"
+    print_row(task, f"{len(hidden)} × {hidden[0]}", *per_step, f"{theirs / ours:.1f}x", *fits)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=250)
+    parser.add_argument("--small", action="store_true", help="skip the 2,048-wide networks")
+    arguments = parser.parse_args()
+    torch.optim.Adam([torch.zeros(1)])  # its first use takes seconds, which are not counted
+    ascent, fit = ("Ascent step, ms", "plain", "Ratio"), ("Epochs", "Fit, s", "plain", "Ratio")
+    print_header(machine(), "Shape", "Networks", *ascent, *fit)
+    for task in SHAPES:
+        compare(task, (128, 128), arguments.steps)
+    for task in () if arguments.small else list(SHAPES)[1:]:
+        compare(task, (2048, 2048), arguments.steps)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""Where tensors live. Code at the tensor level makes them on torch's default device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import torch
+
+from romo_fast.retrieval import cuda_library
+
+
+def checked_device(name: str | torch.device) -> torch.device:
+    if str(name) == "cpu":
+        return torch.device("cpu")
+    kind, _, number = str(name).partition(":")
+    if kind != "cuda" or not (number or "0").isdecimal():
+        raise ValueError(f"device must be 'cpu', 'cuda' or like 'cuda:1', not {name!r}.")
+    if int(number or 0) >= (count := torch.cuda.device_count()):
+        raise ValueError(f"The device is {name}, but torch {torch.__version__} sees {count} GPUs.")
+    if not cuda_library.PATH.exists():
+        raise ValueError("This build of romo_fast has no CUDA kernels. Use the CPU.")
+    return torch.empty(0, device=name).device
+
+
+@contextmanager
+def working_on(device: torch.device, gradients: bool = False) -> Iterator[None]:
+    """Make this the default device, whatever the caller's device and gradient mode."""
+    place = nullcontext() if device == torch.get_default_device() else device
+    with place, torch.inference_mode(False), torch.set_grad_enabled(gradients):
+        yield
+
+
+def seeded(seed: int) -> torch.Generator:
+    return torch.Generator(torch.get_default_device()).manual_seed(seed)

@@ -1,0 +1,144 @@
+import io
+import json
+import logging
+import shlex
+import subprocess
+import sys
+import warnings
+
+import pandas as pd
+import pytest
+
+from romo_fast.cli import main
+
+QUICK = "--set epochs=60 --set hidden=16 --set members=2 --set gaussian_process=false"
+
+
+@pytest.fixture
+def romo(log, model, tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder with log.csv and m.romo. Returns (status, out, err)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROMO_FAST_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
+    for name in ("romo_fast", "romo_fast.model"):
+        for attribute in ("handlers", "propagate", "level"):
+            monkeypatch.setattr(
+                logging.getLogger(name), attribute, getattr(logging.getLogger(name), attribute)
+            )
+    log.to_csv("log.csv", index=False)
+    model.save("m.romo")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["romo-fast", *shlex.split(line)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text), dtype={"run_id": str}, keep_default_na=False)
+
+
+def test_from_a_file_to_suggestions_and_a_report(romo, log, tmp_path):
+    status, out, err = romo(
+        f"improve log.csv --maximize yield --adjust temp,ligand --fix load --worst 3 -o out.csv --report r.html {QUICK}"
+    )
+    assert status == 0 and "ligand   adjust" in err and "water    ignored" in err
+    assert "temp: " in out and " -> " in out and "gain +" in out and "±" in out
+    better = table((tmp_path / "out.csv").read_text())
+    assert better["run_id"].tolist() == log.nsmallest(3, "yield")["run_id"].tolist()
+    assert "water" not in better and (tmp_path / "r.html").exists()
+
+
+def test_every_constraint_reaches_the_model(romo, log):
+    status, out, _ = romo(
+        "improve log.csv --model m.romo --fix load --where 'ligand == A and hours > 15' --worst 2 -n 2 "
+        "--bounds temp=101: --step temp=5 --levels ligand=A,None --max-change hours=2 "
+        "--constraint 'water + cement <= 90'"
+    )
+    better = table(out)
+    sources = log.loc[better["romo_row"]]
+    assert status == 0 and len(better) == 4 and (sources["ligand"] == "A").all()
+    assert better["temp"].isin([105, 110]).all() and (better["ligand"] != "B").all()
+    assert (better["hours"] >= sources["hours"].to_numpy() - 2).all()
+    assert (better["water"] + better["cement"] <= 90 + 1e-9).all()
+
+
+def test_a_saved_model_answers_as_a_fresh_one_does(romo, log):
+    log[["load"]][:2].to_csv("rows.csv", index=False)
+    assert romo(f"fit log.csv --maximize yield --fix load -o new.romo {QUICK}")[0] == 0
+    saved = romo("improve --model new.romo --rows rows.csv")[1]
+    assert saved == romo(f"improve log.csv --maximize yield --fix load --rows rows.csv {QUICK}")[1]
+    assert len(table(saved)) == 2
+
+
+def test_each_combination_of_the_fixed_columns(romo):
+    better = table(romo("improve log.csv --model m.romo --fix ligand,stirred --each")[1])
+    assert len(better) == len(better.drop_duplicates(["ligand", "stirred"])) == 6
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("improve", "Give a log"),
+        ("improve none.csv --maximize y", "no file none.csv"),
+        ("improve log.csv", "--maximize or --minimize"),
+        ("improve log.csv --maximize yeild", "Did you mean 'yield'"),
+        ("improve log.csv --maximize yield -o ./log.csv", "would overwrite"),
+        ("improve log.csv --maximize yield -o a.csv --report a.csv", "would overwrite"),
+        ("improve log.csv --maximize yield -o no/such.csv", "folder that exists"),
+        ("improve log.csv --maximize yield --set k=x", "k must be"),
+        ("improve log.csv --model log.csv", "not a romo_fast model"),
+        ("improve log.csv --model m.romo --bounds temp=5", "LOW:HIGH"),
+        ("improve log.csv --model m.romo --where 'temp > 900'", "No row meets"),
+        ("fit log.csv --maximize yield -o log.csv", "would overwrite"),
+        ("run hartman", "Did you mean 'hartmann'"),
+    ],
+)
+def test_a_mistake_gives_one_message(romo, line, message):
+    status, out, _ = romo(line)
+    assert message in status and "\n" not in status and out == ""
+
+
+def test_run_prints_records_or_a_table_and_draws(romo, tmp_path):
+    line = "run hartmann --preset paper --seeds 1 --set epochs=20 --set hidden=16,16 --set learning_rate=0.02"
+    (record,) = json.loads(romo(f"{line} --json")[1])
+    assert list(record) == [
+        *("task", "method", "preset", "seed", "start_mean", "mean", "max", "p90", "p80", "median"),
+        *("fit_seconds", "search_seconds"),
+    ]
+    _, out, err = romo(f"{line} --plots pictures")
+    assert f"{record['mean']:.3f} ± 0.000" in out and "1.823" in out and "finished before" in err
+    assert sorted(p.stem for p in (tmp_path / "pictures").iterdir()) == [
+        "candidates",
+        "paths",
+        "surfaces",
+    ]
+
+
+def test_info(romo):
+    assert "instruction set: " in romo("info")[1]
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "romo_fast", "improve", "--help"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Examples:" in shown.stdout
+    assert not {"torch", "pandas", "numpy"} & {
+        line.split()[-1] for line in shown.stderr.splitlines()
+    }
+
+
+def test_the_concrete_table(romo, shared_data, log):
+    path = shlex.quote(str(shared_data / "Concrete_Data.csv"))
+    out = romo(
+        f"improve {path} --maximize 'Concrete compressive strength' --fix 'Age (day)' --worst 20 {QUICK}"
+    )[1]
+    logged = pd.read_csv(shared_data / "Concrete_Data.csv", sep=";").iloc[:, :-1]
+    better = table(out)
+    before, after = logged.loc[better["romo_row"]].reset_index(drop=True), better[list(logged)]
+    assert len(after) == 20 and (before != after).any(axis=1).all()
+    assert after["Age (day)"].equals(before["Age (day)"])
+    assert ((logged.min() <= after) & (after <= logged.max())).all(axis=None)

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+import torch
+
+import romo_fast as rf
+from tests.conftest import QUICK
+
+REQUEST = {"fixed": "load", "constraints": ["water + cement + hours <= 120"], "n": 2}
+
+
+def test_the_callers_default_device_and_gradient_mode_do_not_matter(log, poor, tmp_path):
+    def job():
+        settings = QUICK | {"gaussian_process": True}
+        rf.fit(log[:80], maximize="yield", **settings).save(tmp_path / "m.romo")
+        return rf.load(tmp_path / "m.romo").improve(poor, **REQUEST)
+
+    with torch.device("meta"), torch.inference_mode():
+        elsewhere = job()
+    assert elsewhere.equals(job())
+
+
+@pytest.mark.parametrize(("device", "message"), [("tpu", "must be 'cpu'"), ("cuda:99", "GPUs")])
+def test_a_device_that_is_not_there(log, device, message):
+    with pytest.raises(ValueError, match=message):
+        rf.fit(log, maximize="yield", device=device)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_fits_and_searches_on_a_gpu_and_loads_on_the_cpu(log, poor, tmp_path):
+    model = rf.fit(log, maximize="yield", device="cuda")
+    assert (model.improve(poor, **REQUEST)["romo_gain"] > 5).all()
+    model.save(tmp_path / "m.romo")
+    for device in ("cpu", "cuda"):
+        loaded = rf.load(tmp_path / "m.romo", device)
+        np.testing.assert_allclose(loaded.predict(poor), model.predict(poor), atol=0.05)

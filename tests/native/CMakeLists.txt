@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.24)
+project(check_kernels LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 17)
+include_directories(../../csrc)
+add_subdirectory(../../csrc/cpu cpu)
+add_executable(check_kernels check_kernels.cpp)
+target_link_libraries(check_kernels PRIVATE romo_cpu pthread)

@@ -1,0 +1,129 @@
+// Checks the CPU kernels without Python, so that it can run under an emulator: search against a
+// long double scan, and ridge aggregation against its own optimality and finite differences.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <numeric>
+#include <random>
+
+#include "common/ridge_solve.h"
+#include "cpu/kernels.h"
+
+using namespace romo;
+using Values = std::vector<float>;
+
+namespace {
+
+std::mt19937 engine(0);
+int passed = 0, failed = 0;
+
+void expect(bool condition, const char* what, int64_t width) {
+  ++(condition ? passed : failed);
+  if (!condition) std::printf("failed: %s at width %ld\n", what, static_cast<long>(width));
+}
+
+// Gaussian, far from the origin, full of ties and zero rows, or of every magnitude.
+Values draw(int64_t count, int kind) {
+  Values values(count);
+  for (float& value : values) {
+    const float x = std::normal_distribution<float>()(engine);
+    value = kind == 1 ? 1e6f + x : kind == 2 ? x > 1 : kind == 3 ? x * std::exp(9 * x) : x;
+  }
+  return values;
+}
+
+long double key(const float* a, const float* b, int64_t width, Similarity similarity) {
+  long double distance = 0, dot = 0, aa = 0, bb = 0;
+  for (int64_t c = 0; c < width; ++c) {
+    const long double x = a[c], y = b[c];
+    distance += (x - y) * (x - y), dot += x * y, aa += x * x, bb += y * y;
+  }
+  if (similarity == Similarity::kRbf) return distance;
+  return similarity == Similarity::kInner || dot == 0 ? -dot : -dot / std::sqrt(aa * bb);
+}
+
+void check_search(const cpu::Kernels& kernels, int64_t rows, int64_t width, int64_t k, int kind,
+                  Similarity similarity) {
+  const int64_t count = 7;
+  const Values pool = draw(rows * width, kind), queries = draw(count * width, kind);
+  Values scores(count * k);
+  std::vector<int64_t> ids(count * k);
+  kernels.build_index({pool.data(), rows, width}, similarity, 0)
+      ->search({{queries.data(), count, width}, k, nullptr, scores.data(), ids.data()});
+  bool exact = true;
+  for (int64_t q = 0; q < count; ++q) {
+    std::vector<std::pair<long double, int64_t>> keys;
+    for (int64_t r = 0; r < rows; ++r) {
+      keys.emplace_back(key(&queries[q * width], &pool[r * width], width, similarity), r);
+    }
+    auto best = keys;
+    std::partial_sort(best.begin(), best.begin() + k, best.end());
+    for (int64_t i = 0; i < k; ++i) {
+      const int64_t id = ids[q * k + i];
+      exact &= std::fabs(keys.at(id).first - best[i].first) <= 1e-9 * std::fabs(best[i].first);
+      if (kind == 2 && similarity != Similarity::kCosine) exact &= id == best[i].second;
+    }
+  }
+  expect(exact, "search", width);
+}
+
+void check_ridge(const cpu::Kernels& kernels, int64_t width, int64_t k, Normalization form) {
+  const int64_t count = 11, rows = 40;
+  Values queries = draw(count * width, 0), pool = draw(rows * width, 0), labels = draw(rows, 0);
+  for (float& value : queries) value += 1;  // keeps sum(v) away from 0
+  for (float& value : pool) value += 1;
+  std::vector<int64_t> ids(count * k);
+  for (int64_t i = 0; i < count * k; ++i) ids[i] = i % rows;
+  std::vector<double> memory(ridge_saved_size(count, k) + 8);
+  double* saved = memory.data() + (-reinterpret_cast<uintptr_t>(memory.data()) % 64) / 8;
+  const RidgeProblem problem{{queries.data(), count, width}, {pool.data(), rows, width}, labels.data(), ids.data(), k, 0.5, form, saved};
+  Values w(count * k), x(count * width), y(count), dx = draw(x.size(), 0), dy = draw(count, 0);
+  const auto loss = [&] {
+    kernels.ridge_forward(problem, {w.data(), x.data(), y.data()});
+    return std::inner_product(x.begin(), x.end(), dx.begin(), std::inner_product(y.begin(), y.end(), dy.begin(), 0.0));
+  };
+  loss();
+  if (form == Normalization::kAffine) {  // at the optimum, Eq. 6 slopes equally along every weight
+    std::vector<double> slopes;
+    for (int64_t i = 0; i < k; ++i) {
+      slopes.push_back(0.5 * w[i]);
+      for (int64_t c = 0; c < width; ++c) slopes[i] += pool[i * width + c] * (x[c] - queries[c]);
+    }
+    const auto [low, high] = std::minmax_element(slopes.begin(), slopes.end());
+    expect(*high - *low < 1e-5 * width, "ridge weights", width);
+  }
+  Values of[] = {Values(queries.size()), Values(pool.size()), Values(rows)};
+  kernels.ridge_backward(problem, {nullptr, dx.data(), dy.data()}, {of[0].data(), of[1].data(), of[2].data()});
+  Values* inputs[] = {&queries, &pool, &labels};
+  for (int i = 0; i < 3; ++i) {
+    const Values start = *inputs[i];
+    const double squared = std::inner_product(of[i].begin(), of[i].end(), of[i].begin(), 0.0);
+    const double step = 2e-3 / std::sqrt(squared);
+    double difference = 0;
+    for (const int side : {1, -1}) {
+      for (size_t j = 0; j < start.size(); ++j) (*inputs[i])[j] = start[j] + side * step * of[i][j];
+      difference += side * loss();
+    }
+    *inputs[i] = start;
+    expect(std::fabs(difference / (2 * step * squared) - 1) < 0.01, "ridge gradient", width);
+  }
+}
+
+}  // namespace
+
+int main() {
+  for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
+    std::printf("%s\n", kernels->name);
+    for (const int64_t width : {1, 3, 13, 37, 130, 1100}) {
+      for (int choice = 0; choice < 12; ++choice) {
+        const int64_t rows = 31 + 9000 / width, k = std::min<int64_t>(rows, choice % 5 ? choice : 600);
+        check_search(*kernels, rows, width, k, choice / 3, static_cast<Similarity>(choice % 3));
+      }
+      for (int form = 0; form < 3 && width > 1; ++form) {
+        check_ridge(*kernels, width, 7 + form * 2, static_cast<Normalization>(form));
+      }
+    }
+  }
+  std::printf("%d passed, %d failed\n", passed, failed);
+  return failed != 0;
+}

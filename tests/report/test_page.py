@@ -1,0 +1,36 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import romo_fast as rf
+from tests.conftest import QUICK
+
+ATTACK = "<script>alert(1)</script>$\\x$"
+
+
+def test_the_page_is_self_contained_and_escapes_text(log, tmp_path):
+    log = log.rename(columns={"yield": ATTACK, "temp": f"t{ATTACK}"}).replace(
+        {"ligand": {"B": ATTACK}}
+    )
+    model, rows = rf.fit(log, maximize=ATTACK, **QUICK), log[:3].set_axis([ATTACK] * 3)
+    better = model.improve(rows, fixed="load")
+    rf.write_report(model, rows, better, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
+    row = int(better["romo_evidence"][0].split()[0])
+    cells = re.search(rf"Logged row {row}<td>(.*)", page)[1].split("<td>")
+    assert float(cells[-1]) == pytest.approx(log[ATTACK][row], abs=0.01)
+    with pytest.raises(ValueError, match="for these rows"):
+        rf.write_report(model, log[:2], better, tmp_path / "r.html")
+
+
+def test_many_suggestions_give_a_small_page_that_shows_the_weak_ones(model, poor, tmp_path):
+    rows = pd.concat([poor] * 2000, ignore_index=True)
+    better = pd.concat([model.improve(poor, fixed="load")] * 2000, ignore_index=True)
+    better = better.assign(romo_row=rows.index, romo_support=np.where(rows.index == 11_111, 0.1, 1))
+    rf.write_report(model, rows, better, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "Row 11111" in page and "200 of 12,000" in page and len(page) < 1e6
