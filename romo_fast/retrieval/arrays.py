@@ -10,7 +10,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 def float_array(values: Any, name: str) -> np.ndarray:
-    if isinstance(values, Tensor):
+    if type(values) is not np.ndarray and isinstance(values, Tensor):  # the first test is quicker
         values = float_tensor(values, name).numpy(force=True)
     if type(values) is np.ndarray and values.dtype is _FLOAT32:
         return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
