@@ -6,7 +6,7 @@ install_extra = $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pypr
 	['project']['optional-dependencies']['$(1)'])" | xargs $(INSTALL)
 NATIVE = pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 
-.PHONY: demo test lint sanitize other-targets
+.PHONY: demo test lint wheel sanitize other-targets
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	git ls-files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs $(BIN)/clang-format --dry-run --Werror
+
+wheel: .venv/installed
+	$(call install_extra,wheel)
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/wheel
 
 # The kernels' tests under AddressSanitizer and UBSan. Linux and GCC only.
 sanitize: .venv/tested

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 import romo_fast as rf
 from benchmarks import cases
 from benchmarks.cases import Case, pool_and_queries
+from benchmarks.plain_romo import torch_ridge
 from benchmarks.timing import OUT, median_seconds, print_header, print_row, print_summary
 from romo_fast.retrieval.ridge_op import ridge_op
 from tests.retrieval import reference
@@ -40,18 +41,7 @@ def plain_search(pool: Tensor, similarity: str) -> Callable[[Tensor, int], tuple
     return lambda queries, k: (queries @ rows.T).topk(k)
 
 
-def plain_ridge(
-    queries: Tensor, pool: Tensor, labels: Tensor, ids: Tensor
-) -> tuple[Tensor, Tensor]:
-    rows = nn.functional.embedding(ids, pool)
-    centred = rows - queries[:, None]
-    identity = torch.eye(ids.shape[1], device=ids.device)
-    matrix = torch.baddbmm(identity, centred, centred.mT, beta=0.1)
-    v = torch.linalg.solve_ex(matrix, matrix.new_ones(*ids.shape, 1)).result
-    weights = (v / v.sum(1, keepdim=True)).mT
-    return (weights @ rows)[:, 0], (weights[:, 0] * labels[ids]).sum(1)
-
-
+plain_ridge = partial(torch_ridge, cholesky=False)
 RIDGES = rf.ridge_aggregate, lambda *tensors: ridge_op(*tensors, 0.1, 0), plain_ridge
 
 

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 import romo_fast as rf
 from benchmarks import cases, peers
 from benchmarks.cases import Case, pool_and_queries
+from benchmarks.plain_romo import torch_ridge
 from benchmarks.timing import OUT, machine, median_seconds, print_header, print_row, print_summary
 from romo_fast.retrieval.native import core
 from tests.retrieval import reference
@@ -60,7 +61,8 @@ def share_of_limit(case: Case, index: rf.Index, seconds: float) -> str:
     sketch = 2 * case.rows * case.width
     arithmetic = case.batch * sketch / operations_per_second()
     memory = sketch / bytes_per_second(sketch) if sketch > 2**20 else 0
-    return f"{max(arithmetic, memory) / seconds:.0%} {'memory' if memory > arithmetic else 'arithmetic'}"
+    limit, name = max((arithmetic, "arithmetic"), (memory, "memory"))
+    return f"{limit / seconds:.0%} {name}"
 
 
 def against_peers(case: Case, seed: int, with_build: bool) -> dict[str, Any]:
@@ -119,7 +121,7 @@ def ridge(seed: int) -> Records:
         ) -> None:
             torch.autograd.grad(aggregate(*given), leaves, upstream)
 
-        plain = [partial(peers.torch_ridge, cholesky=cholesky) for cholesky in (False, True)]
+        plain = [partial(torch_ridge, cholesky=cholesky) for cholesky in (False, True)]
         pairs = []
         for leaves in (inputs[:1], inputs):
             for leaf in leaves:

@@ -1,6 +1,6 @@
-"""Other libraries' exact search and ridge solves, in each setting that can be their best.
+"""Other libraries' exact search, in each setting that can be their best.
 
-A search peer takes (pool, similarity, k, batch) and yields, per setting, a function that builds
+A peer takes (pool, similarity, k, batch) and yields, per setting, a function that builds
 an index and returns the call that searches it. Cosine is the search of normalised rows.
 """
 
@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from pykdtree.kdtree import KDTree
 from sklearn.neighbors import NearestNeighbors
-from torch import Tensor
 
 Search = Callable[[np.ndarray], object]
 Settings = Iterator[Callable[[], Search]]
@@ -81,19 +80,3 @@ SEARCH_PEERS = {
     "torch": torch_topk,
     "scikit-learn": scikit_learn,
 }
-
-
-def torch_ridge(
-    queries: Tensor, pool: Tensor, labels: Tensor, ids: Tensor, cholesky: bool
-) -> tuple[Tensor, Tensor]:
-    """Affine ridge aggregation in float32."""
-    rows = torch.nn.functional.embedding(ids, pool)
-    centred = rows - queries[:, None]
-    matrix = torch.baddbmm(0.1 * torch.eye(ids.shape[1], device=ids.device), centred, centred.mT)
-    ones = matrix.new_ones(*ids.shape, 1)
-    if cholesky:
-        v = torch.cholesky_solve(ones, torch.linalg.cholesky_ex(matrix).L)
-    else:
-        v = torch.linalg.solve_ex(matrix, ones).result
-    weights = (v / v.sum(1, keepdim=True)).mT
-    return (weights @ rows)[:, 0], (weights[:, 0] * labels[ids]).sum(1)

@@ -7,6 +7,22 @@ from romo_fast.methods import Settings, Surrogate
 from romo_fast.nn import Networks
 
 
+def torch_ridge(
+    queries: Tensor, pool: Tensor, labels: Tensor, ids: Tensor, cholesky: bool
+) -> tuple[Tensor, Tensor]:
+    """Affine ridge aggregation in float32."""
+    rows = torch.nn.functional.embedding(ids, pool)
+    centred = rows - queries[:, None]
+    matrix = torch.baddbmm(0.1 * torch.eye(ids.shape[1], device=ids.device), centred, centred.mT)
+    ones = matrix.new_ones(*ids.shape, 1)
+    if cholesky:
+        v = torch.cholesky_solve(ones, torch.linalg.cholesky_ex(matrix).L)
+    else:
+        v = torch.linalg.solve_ex(matrix, ones).result
+    weights = (v / v.sum(1, keepdim=True)).mT
+    return (weights @ rows)[:, 0], (weights[:, 0] * labels[ids]).sum(1)
+
+
 def sequential(networks: Networks) -> nn.Sequential:
     """The first member, with the same weights."""
     layers: list[nn.Module] = []

@@ -150,7 +150,7 @@ def plant(seed: int, rows: int = 4000, knobs: int = 8, conditions: int = 12) -> 
 def sheet(
     seed: int, rows: int = 1500, width: int = 400, rank: int = 6, curved: bool = False
 ) -> Problem:
-    """Many columns that move together. Leaving their sheet is costly, and the log cannot show it."""
+    """Many columns that move together. Leaving their sheet is costly, which no row shows."""
     rng = np.random.default_rng(seed)
     axes = np.linalg.qr(rng.normal(size=(width, 2 * rank)))[0].T
     peak, drift = rng.choice([-0.8, 0.8], rank), 0.6 * rng.normal(size=(2, rank))

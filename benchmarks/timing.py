@@ -13,7 +13,7 @@ SETTLE = 0.08  # seconds for the last library's idle threads to stop spinning
 
 
 def median_seconds(call: Callable[[], object], hopeless: float = float("inf")) -> float:
-    """The median of at least 3 warm calls and 0.1 s. A call slower than `hopeless` is timed once."""
+    """The median of at least 3 warm calls and 0.1 s. One slower than `hopeless` is timed once."""
     time.sleep(SETTLE)
     first = _seconds(call)
     if first > max(hopeless, 0.1):

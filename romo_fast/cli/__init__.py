@@ -46,7 +46,7 @@ def main() -> None:
     logger = logging.getLogger("romo_fast")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
-    warnings.showwarning = lambda message, *_: logger.warning("%s", message)  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: logger.warning("%s", message)
     try:
         app()
     except (ValueError, OSError, ImportError, MemoryError) as error:

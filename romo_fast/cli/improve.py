@@ -134,7 +134,7 @@ def improve(
     \b
     Examples:
       romo-fast improve log.csv --maximize yield --adjust temp,time --fix substrate -o better.csv
-      romo-fast improve mixes.xlsx --maximize strength --fix age --constraint "cement <= old(cement)"
+      romo-fast improve mix.xlsx --maximize strength --fix age --constraint "cement <= old(cement)"
       romo-fast improve --model m.romo --rows today.csv --fix load,weather --report today.html
     """
     if log is None and not (model and rows):

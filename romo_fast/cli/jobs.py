@@ -13,6 +13,7 @@ from romo_fast.cli import shared
 from romo_fast.model import Model
 from romo_fast.progress import Progress
 from romo_fast.tables.constraints import free_inputs
+from romo_fast.tables.designs import to_table, to_values
 from romo_fast.tables.expressions import numbers_of, where
 from romo_fast.tables.frames import fold
 from romo_fast.tables.schema import Schema
@@ -90,33 +91,27 @@ def request(schema: Schema, options: Options) -> dict[str, Any]:
 def choose_rows(
     model: Model, log: Any, given: pd.DataFrame | None, options: Options
 ) -> pd.DataFrame:
-    rows = model.table(log if given is None else given)
+    rows = to_table(model.schema, log if given is None else given)
     if options["where"]:
         rows = rows[where(rows, options["where"])]
         if rows.empty:
             raise ValueError(f"No row meets {options['where']!r}.")
     if options["each"]:
-        roles = _roles(options, rows.columns)
-        free = free_inputs(model.schema, **roles) if any(roles.values()) else model.free
-        fixed = list(
-            dict.fromkeys(c.source for c, f in zip(model.schema.inputs, free, strict=True) if not f)
-        )
-        kept = fixed + [
-            c.source
-            for c in model.schema.columns
-            if c.kind == "constant" and c.position is None and c.source in rows
-        ]
-        return (
-            rows[kept][
-                ~pd.DataFrame(model.schema.values(rows, free)[:, ~free]).duplicated().to_numpy()
-            ]
-            if fixed
-            else rows[kept].head(1)
-        )
+        return _each_condition(model, rows, _roles(options, rows.columns))
     if given is not None:
         return rows
-    scores = numbers_of(rows, model.schema.target) * (-1 if model.minimize else 1)
+    scores = numbers_of(rows, model.schema.target) * model.scale.sign
     return rows.iloc[np.argsort(scores, kind="stable")[: options["worst"] or DEFAULT_WORST]]
+
+
+def _each_condition(model: Model, rows: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
+    """The first row with each combination of fixed values, less its adjustable columns."""
+    schema = model.schema
+    free = free_inputs(schema, **roles) if any(roles.values()) else model.free
+    conditions = pd.DataFrame(to_values(schema, rows, free)).loc[:, ~free]
+    given = {schema.inputs[number].source for number in conditions.columns}
+    first = ~conditions.duplicated().to_numpy() if given else np.arange(len(rows)) == 0
+    return rows.loc[first, [name for name in rows.columns if name in given]]
 
 
 def _roles(options: Options, columns: Iterable[Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The methods by name. A name that ends in "-attention" aggregates by Eq. 5, and others by ridge."""
+"""The methods by name. Those named "-attention" aggregate by Eq. 5, and the others by ridge."""
 
 from romo_fast.methods.coms import Coms
 from romo_fast.methods.grad import Grad

@@ -13,7 +13,7 @@ from romo_fast.methods.device import seeded
 from romo_fast.methods.gaussian_process import GaussianProcess, fit_gaussian_process
 from romo_fast.methods.memory import Memory, aggregation_for
 from romo_fast.methods.method import Method
-from romo_fast.methods.projection import fit_projection, no_projection
+from romo_fast.methods.projection import VERY_WIDE, fit_projection, no_projection
 from romo_fast.methods.settings import Settings
 from romo_fast.methods.surrogate import Surrogate, local_variance
 from romo_fast.methods.training import train
@@ -38,11 +38,11 @@ def fit_surrogate(
     if settings.method not in METHODS:
         raise ValueError(f"method must be one of {list(METHODS)}, not {settings.method!r}")
     generator = seeded(seed)
-    projection = no_projection() if settings.paper else fit_projection(x, generator)
+    projection = no_projection() if settings.paper else fit_projection(x, y, columns, generator)
     z = projection(x)
     if projection.basis.numel():
         columns, free = torch.arange(z.shape[1]), torch.ones(z.shape[1])
-    members = settings.members or (5 if len(x) < 3000 else 3)
+    members = settings.members or (5 if len(z) < 3000 and z.shape[1] <= VERY_WIDE else 3)
     split = split_rows(len(z), z.shape[1], members, settings, in_time_order, generator)
     memory = Memory(z[split.pool], y[split.pool], settings)
     settings = _adapted(settings, memory, split)
@@ -55,7 +55,7 @@ def fit_surrogate(
         batches.retrieve(memory, aggregation, settings, progress)
     train(method, aggregation, batches, progress)
     process = None
-    if settings.gaussian_process:
+    if settings.gaussian_process and z.shape[1] <= VERY_WIDE:
         process = fit_gaussian_process(z, y, split.training, columns, progress)
 
     blend, held_out = _blend(method, process, batches)

@@ -40,14 +40,19 @@ def _kernel(a: Tensor, b: Tensor, shape: Tensor) -> Tensor:
 def fit_gaussian_process(
     x: Tensor, y: Tensor, rows: Tensor, columns: Tensor, progress: Progress
 ) -> GaussianProcess:
-    """`rows` holds each member's training rows in random order; `columns`, each feature's column."""
+    """`rows` has each member's training rows, shuffled; `columns`, each feature's column."""
     tuning, rows = rows[:, :TUNING_ROWS], rows[:, :POSTERIOR_ROWS]
     relevance, shape, noise = _tune(x[tuning], y[tuning], columns, progress)
     anchors = x[rows] * relevance
-    covariance = _kernel(anchors.double(), anchors.double(), shape.double())
-    covariance.diagonal(dim1=1, dim2=2).add_(noise)
-    targets = torch.stack([y[rows], torch.ones(rows.shape)], -1).double()
-    of_y, of_ones = torch.cholesky_solve(targets, torch.linalg.cholesky(covariance)).unbind(-1)
+    solved = []
+    for own, labels, own_shape, own_noise in zip(
+        anchors.double(), y[rows], shape, noise, strict=True
+    ):
+        covariance = _kernel(own, own, own_shape.double())
+        covariance.diagonal().add_(own_noise)
+        targets = torch.stack([labels, torch.ones_like(labels)], 1).double()
+        solved.append(torch.cholesky_solve(targets, torch.linalg.cholesky(covariance)))
+    of_y, of_ones = torch.stack(solved).unbind(-1)
     level = of_y.sum(1, keepdim=True) / of_ones.sum(1, keepdim=True)
     coefficients = (of_y - level * of_ones)[:, None]
     return GaussianProcess(relevance, shape, anchors, coefficients.float(), level.float())

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from romo_fast.retrieval.ridge_op import NORMALIZATIONS
 
 
@@ -45,10 +47,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, (kind, low, high) in _RANGES.items():
-            value = getattr(self, name)
+            if isinstance(value := getattr(self, name), np.generic):
+                object.__setattr__(self, name, value := value.item())
             if value is None and getattr(Settings, name) is None:
                 continue
-            if not (isinstance(value, int | kind) and low <= value <= high):
+            if type(value) not in (int, kind) or not low <= value <= high:
                 what = "a whole number" if kind is int else "a number"
                 raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
         if self.normalize not in NORMALIZATIONS:

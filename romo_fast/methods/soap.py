@@ -1,4 +1,7 @@
-"""SOAP (Vyas et al. 2024): Adam in the eigenbasis of each weight matrix's gradients."""
+"""SOAP (Vyas et al. 2024): Adam in the eigenbasis of each weight matrix's gradients.
+
+For the same time, it fits these small networks better than Adam does.
+"""
 
 from collections.abc import Iterable
 
@@ -6,61 +9,63 @@ import torch
 from torch import Tensor
 
 MOMENTUM, MEMORY = 0.9, 0.99
-REFRESH = 25  # steps between eigendecompositions
+REFRESH = 25  # steps between eigendecompositions, after a few early ones
 WIDEST = 300  # a longer side of a matrix keeps its own axes
 
 
 class Soap:
     def __init__(self, parameters: Iterable[Tensor], rate: float, decay: float) -> None:
         self.parameters, self.rate, self.decay = list(parameters), rate, decay
-        self._means = [torch.zeros_like(p) for p in self.parameters]
-        self._squares = [torch.zeros_like(p) for p in self.parameters]
-        self._sides = [(_Side(p), _Side(p.mT)) for p in self.parameters]
-        self._count = 0
+        self._states = [_State(parameter) for parameter in self.parameters]
+        self._steps = 0
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down this loss."""
         gradients = torch.autograd.grad(loss, self.parameters)
-        refresh = self._count % REFRESH == 0 or self._count in (2, 8)
-        self._count += 1
-        rate = self.rate * (1 - MEMORY**self._count) ** 0.5 / (1 - MOMENTUM**self._count)
+        observe, refresh = self._steps % 2 == 0, self._steps % REFRESH == 0 or self._steps in (2, 8)
+        self._steps += 1
+        rate = self.rate * (1 - MEMORY**self._steps) ** 0.5 / (1 - MOMENTUM**self._steps)
         with torch.no_grad():
-            for p, g, mean, square, (rows, columns) in zip(
-                self.parameters, gradients, self._means, self._squares, self._sides, strict=True
+            for weights, gradient, state in zip(
+                self.parameters, gradients, self._states, strict=True
             ):
-                if self._count % 2:
-                    rows.observe(g), columns.observe(g.mT)
+                if observe:
+                    state.observe(gradient)
                 if refresh:
-                    plain = columns.leave(rows.leave(mean).mT).mT
-                    rows.refresh(), columns.refresh()
-                    mean.copy_(columns.enter(rows.enter(plain).mT).mT)
-                g = columns.enter(rows.enter(g).mT).mT
-                mean.lerp_(g, 1 - MOMENTUM)
-                square.mul_(MEMORY).addcmul_(g, g, value=1 - MEMORY)
-                step = columns.leave(rows.leave(mean / square.sqrt().add_(1e-8)).mT).mT
-                p.mul_(1 - self.rate * self.decay).add_(step, alpha=-rate)
+                    state.refresh()
+                weights.mul_(1 - self.rate * self.decay).sub_(state.step(gradient), alpha=rate)
 
 
-class _Side:
-    """The axes along which the gradients of some matrices' rows vary."""
+class _State:
+    """Of one stack of matrices. Side 1 is their rows, and side 2 their columns."""
 
-    def __init__(self, matrices: Tensor) -> None:
-        size = matrices.shape[-2]
-        self.used = matrices.ndim == 3 and 1 < size <= WIDEST and matrices.shape[-1] > 1
-        self.covariance = self.axes = (
-            matrices.new_zeros(len(matrices), size, size) if self.used else matrices
-        )
+    def __init__(self, weights: Tensor) -> None:
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+        matrices = weights.ndim == 3 and min(weights.shape[1:]) > 1
+        sizes = {side: weights.shape[side] for side in (1, 2) if matrices}
+        self.covariances = {
+            side: weights.new_zeros(len(weights), n, n) for side, n in sizes.items() if n <= WIDEST
+        }
+        self.axes: dict[int, Tensor] = {}
 
-    def observe(self, g: Tensor) -> None:
-        if self.used:
-            self.covariance = torch.baddbmm(self.covariance, g, g.mT, beta=0.95)
+    def observe(self, gradient: Tensor) -> None:
+        for side, covariance in self.covariances.items():
+            facing = gradient.transpose(1, side)
+            covariance.baddbmm_(facing, facing.mT, beta=0.95)
 
     def refresh(self) -> None:
-        if self.used:
-            self.axes = torch.linalg.eigh(self.covariance).eigenvectors
+        mean = self._rotate(self.mean, back=True)
+        self.axes = {side: torch.linalg.eigh(c)[1] for side, c in self.covariances.items()}
+        self.mean = self._rotate(mean)
 
-    def enter(self, g: Tensor) -> Tensor:
-        return torch.bmm(self.axes.mT, g) if self.used else g
+    def step(self, gradient: Tensor) -> Tensor:
+        gradient = self._rotate(gradient)
+        self.mean.lerp_(gradient, 1 - MOMENTUM)
+        self.square.mul_(MEMORY).addcmul_(gradient, gradient, value=1 - MEMORY)
+        return self._rotate(self.mean / self.square.sqrt().add_(1e-8), back=True)
 
-    def leave(self, g: Tensor) -> Tensor:
-        return torch.bmm(self.axes, g) if self.used else g
+    def _rotate(self, matrices: Tensor, back: bool = False) -> Tensor:
+        for side, axes in self.axes.items():
+            axes = axes.mT if back else axes
+            matrices = axes.mT.bmm(matrices) if side == 1 else matrices.bmm(axes)
+        return matrices

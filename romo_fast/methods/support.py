@@ -36,7 +36,7 @@ class Support:
 
     def remoteness(self, x: Tensor, z: Tensor, ids: Tensor) -> Tensor:
         """The larger measure, in usual sizes, and at least 1. `z` is x projected."""
-        every = torch.ones_like(self.numeric)
+        every = self.projection.used(x)
         residual = self._residual(x, z, ids) * self._weights(self._residuals, every)
         offset = self._offset(x, ids) * self._weights(self._offsets, every)
         return torch.maximum(residual.norm(dim=1), offset.norm(dim=1)).clamp(min=1)
@@ -55,25 +55,32 @@ class Support:
 
         def cost(x: Tensor, z: Tensor, ids: Tensor) -> Tensor:
             residual = self._residual(x, z, ids)
-            excess = torch.stack([_excess(residual * weights) for weights in of_residual])
-            total = (1 + (RESIDUAL_COST * excess).square().sum(0)).sqrt() - 1
+            squares = sum(
+                (_excess(residual * w).square() for w in of_residual), x.new_zeros(len(x))
+            )
+            total = (1 + RESIDUAL_COST**2 * squares).sqrt() - 1
             if of_offset is None:
                 return total
             return total + error * _excess(self._offset(x, ids) * of_offset)
 
         return cost
 
-    def directions(self, free: Tensor, smooth: Tensor) -> Tensor:
-        """(features, count): how the smooth features vary in the log when the fixed ones do not."""
+    def directions(self, free: Tensor, smooth: Tensor) -> Tensor | None:
+        """(features, count): how the smooth features vary in the log when the fixed ones do not.
+
+        None if they vary in more ways than are worth listing.
+        """
         generator = seeded(0)
         rows = self.projection.clip(self.logged[:SAMPLE])
         rows = rows - rows.mean(0)
-        moving, given = rows[:, smooth], rows[:, ~free]
+        moving, given = rows[:, smooth], rows[:, ~free & self.projection.used(rows)]
         if given.numel():
             axes, variances = principal_axes(given, min(128, 1 + len(rows) // 8), generator)
             whitened = given @ axes / (variances + 1e-3).sqrt()
             moving = moving - whitened @ (whitened.T @ moving) / len(rows)
         axes, variances = principal_axes(moving, 256, generator)
+        if variances.sum() < 0.5 * moving.square().mean(0).sum():
+            return None
         directions = rows.new_zeros(len(free), len(variances))
         directions[smooth] = axes * (variances + 1e-3).sqrt()
         return directions

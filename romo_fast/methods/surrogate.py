@@ -15,7 +15,7 @@ from romo_fast.methods.settings import Settings
 from romo_fast.methods.support import Support
 from romo_fast.search import Landscape
 
-BLOCK = 1024  # designs that are evaluated at once
+BLOCK = 512  # designs that are evaluated at once
 PROVEN = 0.99  # a search discounts what is predicted beyond this quantile of the labels
 
 
@@ -63,8 +63,9 @@ class Surrogate:
 
     def landscape(self, free: Tensor, smooth: Tensor) -> Landscape:
         """What a search climbs, given masks of the features that it may move, and by gradient."""
+        log = self.logged, self.labels, self.projection.used(self.logged)
         if not self.settings.guard:
-            return Landscape(lambda x: self.predict(x).mean(0), None, self.logged, self.labels)
+            return Landscape(lambda x: self.predict(x).mean(0), None, *log)
         cost = self.support.guard(free, float(self.variances.mean().sqrt()))
         proven = self.labels.quantile(PROVEN)
 
@@ -78,7 +79,7 @@ class Surrogate:
             return label - beyond + beyond.log1p() - self.settings.guard * cost(x, z, ids)
 
         directions = self.support.directions(free, smooth) if smooth.any() else None
-        return Landscape(value, directions, self.logged, self.labels)
+        return Landscape(value, directions, *log)
 
     def _members(self, z: Tensor, ids: Tensor | None = None) -> Tensor:
         retrieved = None

@@ -83,7 +83,7 @@ def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str
         return {name: tensor.numpy(force=True) for name, tensor in group(prefix).items()}
 
     settings = Settings(**described["settings"])
-    projection = Projection(**group("projection") | {"clips": bool(tensors["projection/clips"])})
+    projection = Projection(**group("projection"))._replace(clips=bool(tensors["projection/clips"]))
     width, generator = projection(group("pool")["logged"][:1]).shape[1], seeded(0)
     method = METHODS[settings.method](torch.ones(width), settings, generator)
     aggregation = aggregation_for(settings, width, generator)
@@ -104,7 +104,7 @@ def _checksum(text: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.numpy(force=True))
+        digest.update(tensor.numpy().tobytes())
     return digest.hexdigest()
 
 

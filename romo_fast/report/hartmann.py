@@ -20,11 +20,16 @@ AXIS = np.linspace(0, 1, 81)
 def draw_hartmann(task: Task, models: dict[str, Model], folder: Path) -> None:
     """Write paths.png, surfaces.png and candidates.png. The models are of the paper's preset."""
     starts = task.designs.iloc[task.starts].reset_index(drop=True)
-    ascents = {name: ascent_paths(model, starts, task.fixed, model.surrogate.settings.steps) for name, model in models.items()}
+    ascents = {
+        name: ascent_paths(model, starts, task.fixed, model.surrogate.settings.steps)
+        for name, model in models.items()
+    }
     folder.mkdir(parents=True, exist_ok=True)
 
     figure, grid = _grid(["truth", *models])
-    for column, score in zip(grid.T, [task.truth, *(m.predict for m in models.values())], strict=True):
+    for column, score in zip(
+        grid.T, [task.truth, *(m.predict for m in models.values())], strict=True
+    ):
         for axes, x2 in zip(column, SLICES, strict=True):
             _surface(axes, score, x2)
     _save(figure, folder / "surfaces.png")
@@ -41,7 +46,9 @@ def draw_hartmann(task: Task, models: dict[str, Model], folder: Path) -> None:
 
     figure = Figure(figsize=(2.6 * len(models) + 0.5, 2.8), layout="constrained")
     ceiling = [task.truth(_slice(x2)).max() for x2 in AXIS]
-    for axes, (name, (best, _)) in zip(figure.subplots(1, len(models), sharey=True, squeeze=False)[0], ascents.items(), strict=True):
+    for axes, (name, (best, _)) in zip(
+        figure.subplots(1, len(models), sharey=True, squeeze=False)[0], ascents.items(), strict=True
+    ):
         axes.plot(AXIS, ceiling, color="black", linewidth=0.8, label="best possible")
         axes.scatter(starts["x2"], task.truth(starts), s=6, color="gray", label="starts")
         axes.scatter(best["x2"], task.truth(best), s=8, color="crimson", label="candidates")

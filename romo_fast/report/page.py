@@ -25,7 +25,9 @@ def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPa
     # If not all can be shown, the weakly supported ones get up to half of the places.
     weakest = np.argsort(suggestions["romo_support"].to_numpy(), kind="stable")
     first = weakest[: min(changes.weak.sum(), MOST_SUGGESTIONS // 2)]
-    shown = np.sort(pd.unique(np.concatenate([first, np.arange(len(suggestions))]))[:MOST_SUGGESTIONS])
+    shown = np.sort(
+        pd.unique(np.concatenate([first, np.arange(len(suggestions))]))[:MOST_SUGGESTIONS]
+    )
     moved = np.argsort(-changes.size.mean(0), kind="stable")[: changes.moved.any(0).sum()]
     places = pd.Series(np.arange(len(model.log_rows)), model.log_rows)
     places = places[~places.index.duplicated()]
@@ -50,7 +52,11 @@ def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPa
 
 def _column(changes: Changes, number: int) -> dict[str, Any]:
     column, moved = changes.model.schema.inputs[number], changes.moved[:, number]
-    typical = (lambda v: pd.Series(v).mode().min()) if column.categorical else (lambda v: pd.Series(v).median())
+    typical = (
+        (lambda v: pd.Series(v).mode().min())
+        if column.categorical
+        else (lambda v: pd.Series(v).median())
+    )
     return {
         "name": column.name,
         "share": moved.mean(),
@@ -64,14 +70,16 @@ def _card(changes: Changes, i: int, places: pd.Series) -> dict[str, Any]:
     """A suggestion beside its start and its evidence, in the columns that matter most."""
     model, verdict = changes.model, changes.suggestions.iloc[i]
     numbers = changes.largest(i, COLUMNS_PER_SUGGESTION)
-    numbers += np.flatnonzero(~changes.moved[i])[: COLUMNS_PER_SUGGESTION + 2 - len(numbers)].tolist()
+    numbers += np.flatnonzero(~changes.moved[i])[
+        : COLUMNS_PER_SUGGESTION + 2 - len(numbers)
+    ].tolist()
     rows = [int(row) for row in verdict.romo_evidence.split()]
     values, scores = model.logged(places.loc[rows].to_numpy())
 
     def cells(design: np.ndarray) -> list[str]:
         return [changes.cell(number, design[number]) for number in numbers]
 
-    start = verdict.romo_predicted + verdict.romo_gain * (1 if model.minimize else -1)
+    start = verdict.romo_predicted - verdict.romo_gain * model.scale.sign
     return {
         "row": verdict.romo_row,
         "headline": changes.headline(i),
@@ -82,7 +90,10 @@ def _card(changes: Changes, i: int, places: pd.Series) -> dict[str, Any]:
         "hidden": int(changes.moved[i].sum() - changes.moved[i, numbers].sum()),
         "before": None if np.isnan(start) else (cells(changes.before[i]), changes.score(start)),
         "after": (cells(changes.after[i]), changes.score(verdict.romo_predicted)),
-        "evidence": [(row, cells(v), changes.score(s)) for row, v, s in zip(rows, values, scores, strict=True)],
+        "evidence": [
+            (row, cells(v), changes.score(s))
+            for row, v, s in zip(rows, values, scores, strict=True)
+        ],
     }
 
 
@@ -111,12 +122,25 @@ def _draw_gains(axes: Any, changes: Changes) -> None:
         axes.hist(after, color=BLUE)
         axes.set(xlabel="predicted for the suggestion", ylabel="suggestions")
         return
-    before = after + gain * (1 if changes.model.minimize else -1)
+    before = after - gain * changes.model.scale.sign
     errors = changes.suggestions["romo_uncertainty"].to_numpy()
-    for chosen, color, label in ((~changes.weak, BLUE, "supported"), (changes.weak, ORANGE, "weakly supported")):
+    for chosen, color, label in (
+        (~changes.weak, BLUE, "supported"),
+        (changes.weak, ORANGE, "weakly supported"),
+    ):
         if chosen.any():
             bars = errors[chosen] if len(after) <= MOST_SUGGESTIONS else None
-            axes.errorbar(before[chosen], after[chosen], bars, fmt="o", ms=3.5, lw=0.6, alpha=0.7, color=color, label=label)
+            axes.errorbar(
+                before[chosen],
+                after[chosen],
+                bars,
+                fmt="o",
+                ms=3.5,
+                lw=0.6,
+                alpha=0.7,
+                color=color,
+                label=label,
+            )
     axes.axline((np.nanmean(before),) * 2, slope=1, color="gray", linewidth=1, label="no change")
     axes.legend(frameon=False, fontsize="small")
     axes.set(xlabel="predicted before", ylabel="predicted after")

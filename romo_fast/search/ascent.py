@@ -17,8 +17,8 @@ def ascend(
     x: Tensor,
     polytope: Polytope,
     sizes: Iterable[float],
-    heading: Callable[[Tensor, Tensor], Tensor],
     on_step: Callable[[Tensor], None],
+    heading: Callable[[Tensor, Tensor], Tensor] = lambda x, gradient: gradient,
 ) -> tuple[Tensor, Tensor]:
     """Step by each size times heading(x, gradient). Returns each path's best point and value."""
     best, best_values = x, torch.full_like(x[:, 0], -torch.inf)

@@ -1,7 +1,7 @@
 """All that a search knows of a model."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -12,6 +12,12 @@ class Landscape(NamedTuple):
     directions: Tensor | None  # (features, count): steps are taken along these, in proportion
     logged: Tensor  # rows to start from
     labels: Tensor
+    used: Tensor  # masks the features that the value depends on
+
+
+class Objective(Protocol):
+    def __call__(self, x: Tensor, rows: Tensor) -> Tensor:
+        """The value of some designs, each of which is for one row of a region."""
 
 
 def value_and_gradient(value: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:

@@ -30,6 +30,18 @@ class Region:
         """Per column: whether a linear constraint involves it."""
         return (self.matrix != 0).any(0)
 
+    def holding(self, columns: np.ndarray, otherwise: np.ndarray) -> "Region":
+        """With these columns fixed as near as allowed to their own values, or to `otherwise`."""
+        nearest = np.where(
+            self._own_is_valid(),
+            self.own,
+            self.snap(np.where(np.isnan(self.own), otherwise, self.own)),
+        )
+        levels = {column: values for column, values in self.levels.items() if not columns[column]}
+        return replace(
+            self, own=np.where(columns, nearest, self.own), free=self.free & ~columns, levels=levels
+        )
+
     def snap(self, values: np.ndarray) -> np.ndarray:
         """The nearest values within the bounds, on the grid or levels; NaN where there are none.
 
@@ -44,7 +56,9 @@ class Region:
         snapped = np.where(stays, self.own, snapped)
         for column, levels in self.levels.items():
             distances = np.where(self.allowed(column), abs(values[:, [column]] - levels), np.inf)
-            nearest = np.append(levels, np.nan)[np.pad(distances, ((0, 0), (0, 1)), constant_values=1e300).argmin(1)]
+            nearest = np.append(levels, np.nan)[
+                np.pad(distances, ((0, 0), (0, 1)), constant_values=1e300).argmin(1)
+            ]
             snapped[:, column] = nearest
         return np.where(self.free, snapped, self.own)
 
@@ -64,9 +78,11 @@ class Region:
 
     def own_is_feasible(self) -> np.ndarray:
         """Per row: whether it could be returned as it is."""
+        return self._own_is_valid()[:, self.free].all(1) & self.meets_linear(self.own)
+
+    def _own_is_valid(self) -> np.ndarray:
         on_grid = np.isclose(self.snap(self.own), self.own, rtol=1e-12, atol=0)
-        valid = self.within(self.own) & (on_grid | ~self.strict)
-        return valid[:, self.free].all(1) & self.meets_linear(self.own)
+        return self.within(self.own) & (on_grid | ~self.strict)
 
 
 def multiple(count: np.ndarray, step: np.ndarray) -> np.ndarray:

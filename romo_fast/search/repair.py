@@ -8,7 +8,7 @@ from romo_fast.search.region import Region, multiple
 def settle(region: Region, values: np.ndarray) -> np.ndarray:
     """The feasible design nearest to each row of values, or NaN in a row that has none."""
     settled = region.snap(values)
-    for row in np.flatnonzero(~region.meets_linear(settled)):
+    for row in np.flatnonzero(~region.meets_linear(settled)).tolist():
         settled[row] = _repair(region[[row]], settled[row])
     return settled
 
@@ -25,9 +25,13 @@ def _repair(region: Region, target: np.ndarray) -> np.ndarray:
         if found is None:
             continue
         rounded = region.snap(found[None])
-        finer = (multiple(np.rint(found / (region.grid * f)), region.grid * f) for f in (1e-3, 1e-6))
+        finer = (
+            multiple(np.rint(found / (region.grid * f)), region.grid * f) for f in (1e-3, 1e-6)
+        )
         for digits in (rounded[0], *finer, found):
-            candidate = np.where(real & (found != target), digits, rounded).clip(region.low, region.high)
+            candidate = np.where(real & (found != target), digits, rounded).clip(
+                region.low, region.high
+            )
             if region.meets_linear(candidate)[0]:
                 return np.where(region.free, candidate[0], target)
     return np.full_like(target, np.nan)
@@ -41,7 +45,7 @@ def _nearest(
     from scipy.optimize import LinearConstraint, milp  # slow to load, and seldom needed
 
     variables = []  # column, change per unit, most units, whole or not
-    for column in np.flatnonzero(region.coupled):
+    for column in np.flatnonzero(region.coupled).tolist():
         now, step = target[column], region.grid[column]
         if column in region.levels:
             allowed = region.levels[column][region.allowed(column)[0]]
@@ -56,10 +60,14 @@ def _nearest(
     effects = region.matrix[:, columns] * changes
     size = 1e-3 * abs(effects).max(1) + ~effects.any(1)  # so that the solver's tolerance is small
     now = region.matrix[:, region.coupled] @ target[region.coupled]
-    constraints = [LinearConstraint(effects / size[:, None], (lower - now) / size, (upper - now) / size)]
+    constraints = [
+        LinearConstraint(effects / size[:, None], (lower - now) / size, (upper - now) / size)
+    ]
     if chosen := [column for column in region.levels if region.coupled[column]]:
         constraints.append(LinearConstraint(columns == np.array(chosen)[:, None], 1, 1))
-    costs = abs(changes) / (region.high - region.low + region.grid)[0, columns].clip(max=1e6 * region.grid[columns])
+    costs = abs(changes) / (region.high - region.low + region.grid)[0, columns].clip(
+        max=1e6 * region.grid[columns]
+    )
     result = milp(
         costs / (costs.max() or 1),
         integrality=whole,

@@ -34,7 +34,7 @@ class Space:
         count = len(cls(classes, gappy, np.empty(0), np.empty(0), logits).columns)
         space = cls(classes, gappy, np.zeros(count), np.ones(count), logits)
         if standardize:
-            sample = values[:: 1 + values.size // 2**22]
+            sample = values[:: 1 + values.size // 2**20]
             numeric = len(space.numeric)
             space.centre[:numeric], space.scale[:numeric] = _centre_and_scale(
                 sample[:, space.numeric]

@@ -13,7 +13,8 @@ from romo_fast.tables.times import as_times
 
 MAX_LEVELS = 1000
 FEW_LEVELS = 12  # a number with no more values than this, each well repeated, takes only those
-LEARNED = "real", "integer", "levels", "category", "boolean"  # other kinds are only carried along
+LEARNED = "real", "integer", "levels", "category", "boolean"
+CARRIED = "date", "identifier", "text"  # like constants, these only pass through
 _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid|index|entry|serial|timestamp)$|[a-z]I[dD]$|(?i:^unnamed|[\W_](no|nr)\.?$)"
     r"|(?i:^(no|nr|#|row|run|trial|sample|batch|lot)\.?$)"
@@ -25,7 +26,7 @@ class Column:
     """A column of the log, or one position of a column of sequences."""
 
     source: Hashable
-    kind: str  # one of LEARNED, or "constant", "date", "identifier" or "text"
+    kind: str  # "constant", or one of LEARNED or CARRIED
     levels: list[Any] = field(default_factory=list)  # categories as text, or numbers
     low: float = 0.0
     high: float = 0.0
@@ -48,7 +49,7 @@ class Column:
 
 
 def as_numbers(series: pd.Series) -> np.ndarray | None:
-    """The column in float64, with NaN for what is missing or infinite; None if it is not numeric."""
+    """In float64, with NaN for what is missing or infinite; None if the column is not numeric."""
     if not pd.api.types.is_numeric_dtype(series) or pd.api.types.is_complex_dtype(series):
         if series.dtype.kind != "O" or (parsed := stray_numbers(series)) is None:
             return None
@@ -129,6 +130,11 @@ def letters(series: pd.Series, length: int | None = None) -> np.ndarray:
 def describe_sequence(series: pd.Series) -> list[Column]:
     alphabets = (sorted(set(pd.unique(position)) - {""}) for position in letters(series).T)
     return [
-        Column(series.name, "category" if len(seen) > 1 else "constant", list(map(str, seen)), position=i)
+        Column(
+            series.name,
+            "category" if len(seen) > 1 else "constant",
+            list(map(str, seen)),
+            position=i,
+        )
         for i, seen in enumerate(alphabets)
     ]

@@ -10,6 +10,7 @@ import pandas as pd
 from romo_fast.search import Region, Space
 from romo_fast.search.repair import settle
 from romo_fast.tables.columns import Column, as_text
+from romo_fast.tables.designs import to_values
 from romo_fast.tables.expressions import CONSTANT, Linear, comparisons, numbers_of
 from romo_fast.tables.frames import find_column
 from romo_fast.tables.schema import Names, Schema, listed
@@ -39,7 +40,9 @@ def free_inputs(schema: Schema, fixed: Names, adjust: Names) -> np.ndarray:
             raise ValueError(f"{schema.inputs[number].name!r} is both fixed and to be adjusted.")
     free[held] = False
     if not free.any():
-        raise ValueError("No column is left to adjust. Constant columns, dates and IDs never change.")
+        raise ValueError(
+            "No column is left to adjust. Constant columns, dates and IDs never change."
+        )
     return free
 
 
@@ -57,7 +60,7 @@ def region_for(schema: Schema, space: Space, rows: pd.DataFrame, request: Reques
         now = builder.old(schema.inputs[number].source, f"max_change for {name!r}")
         builder.narrow(number, now - change, now + change, f"a change of at most {change:g}")
     for text in listed(request.constraints):
-        names = pd.Index([*dict.fromkeys([*(c.source for c in schema.columns), *rows.columns])], dtype=object)
+        names = schema.names.append(rows.columns).unique()
         for terms, relation in comparisons(str(text), names):
             builder.constrain(terms, relation, repr(text))
     return builder.finish()
@@ -74,20 +77,47 @@ class _Builder:
 
     def __init__(self, schema: Schema, space: Space, rows: pd.DataFrame, free: np.ndarray) -> None:
         self.schema, self.rows, inputs = schema, rows, schema.inputs
-        own = schema.values(rows, optional=free)
+        own = to_values(schema, rows, optional=free)
         whole = np.array([column.kind == "integer" for column in inputs])
-        tidy = 10.0 ** (np.floor(np.log10(np.minimum(space.scale[space.first], [c.high - c.low or 1 for c in inputs]))) - DIGITS)
-        levels = {n: np.array(range(len(c.levels)) if c.categorical else c.levels, float) for n, c in enumerate(inputs) if c.levels and free[n]}
+        tidy = 10.0 ** (
+            np.floor(
+                np.log10(
+                    np.minimum(space.scale[space.first], [c.high - c.low or 1 for c in inputs])
+                )
+            )
+            - DIGITS
+        )
+        levels = {
+            n: np.array(range(len(c.levels)) if c.categorical else c.levels, float)
+            for n, c in enumerate(inputs)
+            if c.levels and free[n]
+        }
         low = np.tile([column.low for column in inputs], (len(rows), 1))
-        high = np.tile([len(c.levels) - 1.0 if c.categorical else c.high for c in inputs], (len(rows), 1))
+        high = np.tile(
+            [len(c.levels) - 1.0 if c.categorical else c.high for c in inputs], (len(rows), 1)
+        )
         none = np.empty((len(rows), 0))
-        self.region = Region(own, free, low, high, np.where(whole, 1, tidy), whole, levels, np.zeros_like(free), np.empty((0, len(inputs))), none, none)
+        self.region = Region(
+            own,
+            free,
+            low,
+            high,
+            np.where(whole, 1, tidy),
+            whole,
+            levels,
+            np.zeros_like(free),
+            np.empty((0, len(inputs))),
+            none,
+            none,
+        )
         self.reasons = [["the logged range"] for _ in inputs]  # what limits each input
         self.bounded: set[int] = set()
         self.linear: list[tuple[np.ndarray, np.ndarray, np.ndarray, str]] = []
         self.numbers = {c.source: n for n, c in enumerate(inputs) if not c.categorical}
 
-    def each(self, given: Mapping[Any, Any] | None, option: str, numeric: bool) -> Iterator[tuple[int, Any, Any]]:
+    def each(
+        self, given: Mapping[Any, Any] | None, option: str, numeric: bool
+    ) -> Iterator[tuple[int, Any, Any]]:
         if not isinstance(given, Mapping | None):
             raise ValueError(f"{option} must be a dict with column names as its keys.")
         for name, value in (given or {}).items():
@@ -101,7 +131,10 @@ class _Builder:
     def bound(self, number: int, name: Hashable, ends: Any) -> None:
         column = self.schema.inputs[number]
         try:
-            low, high = (logged if end is None else float(end) for end, logged in zip(ends, (column.low, column.high), strict=True))
+            low, high = (
+                logged if end is None else float(end)
+                for end, logged in zip(ends, (column.low, column.high), strict=True)
+            )
         except (TypeError, ValueError):
             raise ValueError(f"The bounds of {name!r} must be (low, high), not {ends!r}.") from None
         if not low <= high:
@@ -150,8 +183,14 @@ class _Builder:
             name, is_old = term
             if not is_old and name in self.numbers and self.region.free[self.numbers[name]]:
                 coefficients[self.numbers[name]] = coefficient
-            elif not is_old and term != CONSTANT and name in (self.schema.target, *self.schema.ignored):
-                raise ValueError(f"{text} refers to {name!r}, which is not one of the model's inputs.")
+            elif (
+                not is_old
+                and term != CONSTANT
+                and name in (self.schema.target, *self.schema.ignored)
+            ):
+                raise ValueError(
+                    f"{text} refers to {name!r}, which is not one of the model's inputs."
+                )
             else:
                 known = coefficient * (1 if term == CONSTANT else self.old(name, text))
                 limit, size = limit - known, size + abs(known)
@@ -169,7 +208,9 @@ class _Builder:
 
     def finish(self) -> Region:
         self._keep_within_dtypes()
-        middle = np.where(np.isnan(self.region.own), self.region.low.clip(-1e9, 1e9), self.region.own)
+        middle = np.where(
+            np.isnan(self.region.own), self.region.low.clip(-1e9, 1e9), self.region.own
+        )
         for row, number in np.argwhere(np.isnan(self.region.snap(middle)) & self.region.free)[:1]:
             column = self.schema.inputs[number]
             raise ValueError(
@@ -179,7 +220,9 @@ class _Builder:
         region = self._with_linear(len(self.linear))
         for row in np.flatnonzero(np.isnan(settle(region, middle)[:, region.free]).any(1))[:1]:
             for count, (*_, text) in enumerate(self.linear):
-                if np.isnan(settle(self._with_linear(count + 1)[[row]], middle[[row]])[0, region.free]).any():
+                if np.isnan(
+                    settle(self._with_linear(count + 1)[[row]], middle[[row]])[0, region.free]
+                ).any():
                     others = " and the constraints before it" if count else ""
                     raise ValueError(
                         f"Row {self.rows.index[row]} cannot meet {text}, given its fixed columns, "
@@ -190,15 +233,23 @@ class _Builder:
     def _with_linear(self, count: int) -> Region:
         if not count:
             return self.region
-        matrix, lower, upper = (np.array([c[part] for c in self.linear[:count]]) for part in range(3))
+        matrix, lower, upper = (
+            np.array([c[part] for c in self.linear[:count]]) for part in range(3)
+        )
         return replace(self.region, matrix=matrix, lower=lower.T, upper=upper.T)
 
     def _keep_within_dtypes(self) -> None:
-        """Draw the bounds in to numbers that float32 columns can hold, so casting cannot cross them."""
+        """Draw float32 columns' bounds in to float32 numbers, so that a cast cannot cross them."""
         dtypes = self.rows.dtypes.to_dict()
-        narrow = [n for name, n in self.numbers.items() if dtypes.get(name) == np.float32 and n not in self.region.levels]
+        narrow = [
+            n
+            for name, n in self.numbers.items()
+            if dtypes.get(name) == np.float32 and n not in self.region.levels
+        ]
         with np.errstate(over="ignore"):
-            low, high = (end[:, narrow].astype(np.float32) for end in (self.region.low, self.region.high))
+            low, high = (
+                end[:, narrow].astype(np.float32) for end in (self.region.low, self.region.high)
+            )
         low = np.where(low < self.region.low[:, narrow], np.nextafter(low, np.inf), low)
         high = np.where(high > self.region.high[:, narrow], np.nextafter(high, -np.inf), high)
         self.region.low[:, narrow] = np.where(low <= high, low, self.region.low[:, narrow])
@@ -207,7 +258,9 @@ class _Builder:
 
 def _level(column: Column, level: Any) -> float:
     if column.categorical:
-        text = find_column(as_text(pd.Series([level])).iloc[0], column.levels, f"logged {column.name} level")
+        text = find_column(
+            as_text(pd.Series([level])).iloc[0], column.levels, f"logged {column.name} level"
+        )
         return column.levels.index(text)
     try:
         if np.isfinite(number := float(level)):

@@ -86,7 +86,10 @@ def _text_condition(table: pd.DataFrame, condition: str) -> np.ndarray | None:
 
 class _Parser:
     def __init__(self, text: str, columns: pd.Index) -> None:
-        self.tokens = [("end", None), *reversed(list(_tokens(text, columns)))]
+        self.tokens: list[tuple[str, Any]] = [
+            ("end", None),
+            *reversed(list(_tokens(text, columns))),
+        ]
 
     def comparisons(self) -> Iterator[tuple[Linear, str]]:
         while True:
@@ -134,9 +137,8 @@ class _Parser:
             inner = self._factor(depth + 1)
             return {term if term == CONSTANT else (term[0], True): c for term, c in inner.items()}
         if kind != "(":
-            raise ValueError(
-                f"A number or a column is missing before {'the end' if kind == 'end' else repr(kind)}."
-            )
+            place = "the end" if kind == "end" else repr(kind)
+            raise ValueError(f"A number or a column is missing before {place}.")
         inner = self._sum(depth + 1)
         self._expect(")")
         return inner

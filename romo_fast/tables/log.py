@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.tables.columns import as_numbers
+from romo_fast.tables.designs import refuse_repeats, to_values
 from romo_fast.tables.schema import Names, Schema
 from romo_fast.tables.times import as_times
 
@@ -41,16 +42,17 @@ def training_log(
 ) -> TrainingLog:
     if len(log) > MAX_ROWS or log.shape[1] > MAX_FEATURES:
         raise ValueError(
-            f"The log has {len(log):,} rows and {log.shape[1]:,} columns, and the limits are {MAX_ROWS:,} and {MAX_FEATURES:,}."
+            f"The log has {len(log):,} rows and {log.shape[1]:,} columns, "
+            f"and the limits are {MAX_ROWS:,} and {MAX_FEATURES:,}."
         )
-    if log.columns.has_duplicates:
-        raise ValueError(f"The column {log.columns[log.columns.duplicated()][0]!r} appears twice.")
+    refuse_repeats(log)
     if (y := as_numbers(log[target])) is None:
         raise ValueError(f"The target {target!r} must hold numbers.")
     kept = np.flatnonzero(y == y)
     if len(kept) < MIN_ROWS:
         raise ValueError(
-            f"Only {len(kept)} rows have a value for {target!r}, and at least {MIN_ROWS} are needed."
+            f"Only {len(kept)} rows have a value for {target!r}, "
+            f"and at least {MIN_ROWS} are needed."
         )
     if y[kept].min() == y[kept].max():
         raise ValueError(
@@ -66,18 +68,20 @@ def training_log(
     schema = Schema.of(log, target, ignore, sequences, adjust, fixed)
     if not schema.inputs:
         raise ValueError(
-            "No column is left to learn from: all are constant, ignored, dates, IDs or free text. For DNA or proteins, declare the column a sequence."
+            "No column is left to learn from: all are constant, ignored, dates, IDs or free text. "
+            "For DNA or proteins, declare the column a sequence."
         )
     if (features := int(np.maximum(schema.classes, 1).sum())) > MAX_FEATURES:
         raise ValueError(
-            f"The numeric columns and the categories' levels add up to {features:,}, and the limit is {MAX_FEATURES:,}. Ignore some columns."
+            f"The numeric columns and the categories' levels add up to {features:,}, "
+            f"and the limit is {MAX_FEATURES:,}. Ignore some columns."
         )
     if len(kept) > (most := min(TRAINING_ROWS, TRAINING_CELLS // features)):
         logger.warning("Training on a random %s of the %s rows.", f"{most:,}", f"{len(kept):,}")
         kept = np.sort(np.random.default_rng(seed).choice(kept, most, replace=False))
     rows = log if len(kept) == len(log) else log.iloc[kept]
     order = _time_order(rows, schema)
-    values = schema.values(rows)
+    values = to_values(schema, rows)
     if order is not None:
         kept, values = kept[order], values[order]
     _point_out_giveaways(schema, values, y[kept])

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from python_calamine import CalamineError, CalamineWorkbook
 
 from romo_fast.files import AnyPath
 from romo_fast.tables.cells import parse_column, strip
@@ -59,7 +58,7 @@ def read_table(
             table = _tidy_text(*read_delimited(path, names, decimal), names, codes, decimal)
         if table.empty:
             raise ValueError("It has no rows of data.")
-    except (CalamineError, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"Cannot read {path}. It is not a whole {suffix} file: {error}") from error
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from error
@@ -73,12 +72,17 @@ def read_table(
 def _read_sheet(
     path: Path, sheet: str | None, names: Sequence[str] | None
 ) -> tuple[Layout, list[pa.ChunkedArray]]:
-    with path.open("rb") as file:  # Unnamed, so that its contents decide the format.
-        book = CalamineWorkbook.from_filelike(file)
-        wanted = book.sheet_names
-        if sheet is not None:
-            wanted = [str(find_column(sheet, wanted, "sheet"))]
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:  # Unnamed, so that its contents decide the format.
+            book = CalamineWorkbook.from_filelike(file)
+            wanted = book.sheet_names
+            if sheet is not None:
+                wanted = [str(find_column(sheet, wanted, "sheet"))]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
+    except CalamineError as error:
+        raise ValueError(f"It is not a whole {path.suffix.lower()} file: {error}") from error
     if not (sheets := [page for page in sheets if page.height]):
         raise ValueError("It is empty.")
     if max(sheets, key=lambda page: page.height * page.width) is not sheets[0]:

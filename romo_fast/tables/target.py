@@ -20,7 +20,7 @@ class TargetScale:
 
     @classmethod
     def fit(cls, y: np.ndarray, minimize: bool, standardize: bool, robust: bool) -> "TargetScale":
-        """A robust scale takes the mildest bend that tames a heavy or long tail, whatever the units."""
+        """A robust scale takes the mildest bend that tames a heavy or long tail."""
         sign = -1 if minimize else 1
         low, median, high = np.quantile(y, [0.05, 0.5, 0.95])
         span = float(high - low or np.ptp(y) or 1)
@@ -39,6 +39,11 @@ class TargetScale:
             if high == low or (np.mean(z**4) <= KURTOSIS and tail * np.mean(z**3) <= SKEWNESS):
                 break
         return cls(anchor, bend, bulk.mean(), sign * bulk.std(), FARTHEST if high > low else np.inf)
+
+    @property
+    def sign(self) -> int:
+        """1 when maximizing, and -1 when minimizing."""
+        return 1 if self.spread > 0 else -1
 
     def to_labels(self, y: np.ndarray) -> np.ndarray:
         labels = (np.arcsinh((y - self.anchor) / self.bend) - self.centre) / self.spread

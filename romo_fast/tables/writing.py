@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import xlsxwriter
 
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.tables.frames import as_table
@@ -68,6 +67,8 @@ class _ExactFloat(float):
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
     if len(table) >= 2**20 or table.shape[1] > 2**14:
         raise ValueError("A sheet holds at most 1,048,575 rows of 16,384 columns. Use .csv.")
+    import xlsxwriter
+
     with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)

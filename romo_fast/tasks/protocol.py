@@ -14,6 +14,7 @@ from romo_fast.model import Model, fit
 from romo_fast.progress import Progress, silent
 from romo_fast.search.repair import settle
 from romo_fast.tables.constraints import Request, region_for
+from romo_fast.tables.designs import to_frame
 from romo_fast.tasks.task import Task
 
 RANDOM = "random"  # not a method of `fit`: guesses, under the same protocol
@@ -68,13 +69,13 @@ def ascent_paths(
     region = region_for(model.schema, model.space, starts, Request(fixed))
     paths: dict[int, deque[Tensor]] = defaultdict(lambda: deque(maxlen=last))
     with working_on(model.device):
-        best = model.search(region).run(1, progress, lambda block, x: paths[block.start].append(x))
+        best = model.search(region).run(1, progress, lambda first, x: paths[first].append(x))
     steps = (
         np.vstack([model.space.decode(x) for x in step])
         for step in zip(*paths.values(), strict=True)
     )
     designs = best[:, 0], *(settle(region, values) for values in steps)
-    frames = [model.schema.frame(starts, region.own, values) for values in designs]
+    frames = [to_frame(model.schema, starts, region.own, values) for values in designs]
     return frames[0], frames[1:]
 
 

@@ -43,7 +43,8 @@ def table(text):
 
 def test_from_a_file_to_suggestions_and_a_report(romo, log, tmp_path):
     status, out, err = romo(
-        f"improve log.csv --maximize yield --adjust temp,ligand --fix load --worst 3 -o out.csv --report r.html {QUICK}"
+        f"improve log.csv --maximize yield --adjust temp,ligand --fix load "
+        f"--worst 3 -o out.csv --report r.html {QUICK}"
     )
     assert status == 0 and "ligand   adjust" in err and "water    ignored" in err
     assert "temp: " in out and " -> " in out and "gain +" in out and "±" in out
@@ -54,7 +55,8 @@ def test_from_a_file_to_suggestions_and_a_report(romo, log, tmp_path):
 
 def test_every_constraint_reaches_the_model(romo, log):
     status, out, _ = romo(
-        "improve log.csv --model m.romo --fix load --where 'ligand == A and hours > 15' --worst 2 -n 2 "
+        "improve log.csv --model m.romo --fix load --where 'ligand == A and hours > 15' "
+        "--worst 2 -n 2 "
         "--bounds temp=101: --step temp=5 --levels ligand=A,None --max-change hours=2 "
         "--constraint 'water + cement <= 90'"
     )
@@ -103,7 +105,8 @@ def test_a_mistake_gives_one_message(romo, line, message):
 
 
 def test_run_prints_records_or_a_table_and_draws(romo, tmp_path):
-    line = "run hartmann --preset paper --seeds 1 --set epochs=20 --set hidden=16,16 --set learning_rate=0.02"
+    line = "run hartmann --preset paper --seeds 1 "
+    line += "--set epochs=20 --set hidden=16,16 --set learning_rate=0.02"
     (record,) = json.loads(romo(f"{line} --json")[1])
     assert list(record) == [
         *("task", "method", "preset", "seed", "start_mean", "mean", "max", "p90", "p80", "median"),
@@ -134,7 +137,8 @@ def test_help_loads_nothing_heavy():
 def test_the_concrete_table(romo, shared_data, log):
     path = shlex.quote(str(shared_data / "Concrete_Data.csv"))
     out = romo(
-        f"improve {path} --maximize 'Concrete compressive strength' --fix 'Age (day)' --worst 20 {QUICK}"
+        f"improve {path} --maximize 'Concrete compressive strength' --fix 'Age (day)' "
+        f"--worst 20 {QUICK}"
     )[1]
     logged = pd.read_csv(shared_data / "Concrete_Data.csv", sep=";").iloc[:, :-1]
     better = table(out)

@@ -99,6 +99,15 @@ def test_a_wide_log_is_compressed_but_keeps_a_lone_condition():
     assert model.validation.rank_correlation > 0.95
 
 
+def test_finds_three_columns_among_two_thousand_and_leaves_the_rest():
+    x = np.random.default_rng(0).uniform(-1, 1, (400, 2000))
+    y = x[:, 5] - 2 * x[:, 700] ** 2 + x[:, 1999]
+    better = rf.fit(x, y, **QUICK).improve(x[:4], fixed=[1999], bounds={3: (2, 3)})
+    assert (better[5] > 0.8).all() and (better[700].abs() < 0.2).all() and (better[3] == 2).all()
+    np.testing.assert_array_equal(better[[0, 1, 2, 4]], x[:4, [0, 1, 2, 4]])
+    assert not rf.fit(x, np.roll(y, 1), **QUICK | {"epochs": 5}).validation.learned
+
+
 def test_points_out_a_column_that_gives_away_the_target(log, caplog):
     rf.fit(log.assign(mass=2 * log["yield"]), maximize="yield", **QUICK)
     assert "'mass' all but gives away 'yield'" in caplog.text

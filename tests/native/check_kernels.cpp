@@ -76,11 +76,19 @@ void check_ridge(const cpu::Kernels& kernels, int64_t width, int64_t k, Normaliz
   for (int64_t i = 0; i < count * k; ++i) ids[i] = i % rows;
   std::vector<double> memory(ridge_saved_size(count, k) + 8);
   double* saved = memory.data() + (-reinterpret_cast<uintptr_t>(memory.data()) % 64) / 8;
-  const RidgeProblem problem{{queries.data(), count, width}, {pool.data(), rows, width}, labels.data(), ids.data(), k, 0.5, form, saved};
+  const RidgeProblem problem{{queries.data(), count, width},
+                             {pool.data(), rows, width},
+                             labels.data(),
+                             ids.data(),
+                             k,
+                             0.5,
+                             form,
+                             saved};
   Values w(count * k), x(count * width), y(count), dx = draw(x.size(), 0), dy = draw(count, 0);
   const auto loss = [&] {
     kernels.ridge_forward(problem, {w.data(), x.data(), y.data()});
-    return std::inner_product(x.begin(), x.end(), dx.begin(), std::inner_product(y.begin(), y.end(), dy.begin(), 0.0));
+    return std::inner_product(x.begin(), x.end(), dx.begin(),
+                              std::inner_product(y.begin(), y.end(), dy.begin(), 0.0));
   };
   loss();
   if (form == Normalization::kAffine) {  // at the optimum, Eq. 6 slopes equally along every weight
@@ -93,7 +101,8 @@ void check_ridge(const cpu::Kernels& kernels, int64_t width, int64_t k, Normaliz
     expect(*high - *low < 1e-5 * width, "ridge weights", width);
   }
   Values of[] = {Values(queries.size()), Values(pool.size()), Values(rows)};
-  kernels.ridge_backward(problem, {nullptr, dx.data(), dy.data()}, {of[0].data(), of[1].data(), of[2].data()});
+  kernels.ridge_backward(problem, {nullptr, dx.data(), dy.data()},
+                         {of[0].data(), of[1].data(), of[2].data()});
   Values* inputs[] = {&queries, &pool, &labels};
   for (int i = 0; i < 3; ++i) {
     const Values start = *inputs[i];
@@ -116,7 +125,8 @@ int main() {
     std::printf("%s\n", kernels->name);
     for (const int64_t width : {1, 3, 13, 37, 130, 1100}) {
       for (int choice = 0; choice < 12; ++choice) {
-        const int64_t rows = 31 + 9000 / width, k = std::min<int64_t>(rows, choice % 5 ? choice : 600);
+        const int64_t rows = 31 + 9000 / width,
+                      k = std::min<int64_t>(rows, choice % 5 ? choice : 600);
         check_search(*kernels, rows, width, k, choice / 3, static_cast<Similarity>(choice % 3));
       }
       for (int form = 0; form < 3 && width > 1; ++form) {

@@ -67,7 +67,7 @@ def test_large_offsets_and_spreads(normalize, offset, scale, width):
 @every_form
 @pytest.mark.parametrize("scale", [1e-30, 1e10, 1e30])
 def test_stays_finite_where_the_ridge_is_lost_in_rounding(normalize, scale):
-    queries, pool, labels, ids = problem(width=3, k=10, scale=scale)
+    queries, pool, _, ids = problem(width=3, k=10, scale=scale)
     weights = rf.ridge_weights(queries, pool, ids, normalize=normalize)
     total = (weights.abs() if normalize == "l1" else weights).sum(1)
     torch.testing.assert_close(total, torch.ones(11), rtol=0, atol=1e-3)

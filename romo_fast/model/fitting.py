@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Hashable
+from hashlib import md5
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,9 @@ def fit(
 def _distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's design, and each design's first row. Copies of one design must be merged, or
     each would give away the others' label."""
-    groups = pd.factorize(np.array([(row + 0.0).tobytes() for row in x], object))[0]
+    groups = pd.factorize(
+        np.array([md5(row + 0.0, usedforsecurity=False).digest() for row in x], object)
+    )[0]
     return groups, np.unique(groups, return_index=True)[1]
 
 

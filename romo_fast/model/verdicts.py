@@ -1,0 +1,52 @@
+"""What a model says of the designs that a search found."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from romo_fast.methods import Surrogate
+from romo_fast.search import Region, Space
+from romo_fast.tables.target import TargetScale
+
+EVIDENCE_ROWS = 5
+NOISE = 0.25  # the share of a row's own uncertainty that a credible gain must exceed
+
+
+def credibly_better(
+    surrogate: Surrogate, space: Space, own: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Per row: whether the members' mean gain outweighs their disagreement, and some noise."""
+    before = surrogate.assess(space.encode(own))
+    gains = surrogate.predict(space.encode(new)) - before.members
+    doubt = gains.std(0, correction=0) + NOISE * before.deviation
+    return (gains.mean(0) > doubt).numpy(force=True)
+
+
+def verdicts(
+    surrogate: Surrogate,
+    space: Space,
+    scale: TargetScale,
+    log_rows: np.ndarray,
+    region: Region,
+    designs: np.ndarray,
+) -> dict[str, Any]:
+    """The result's columns, for one design per row of the region."""
+    members, deviation, support, evidence = (
+        part.numpy(force=True) for part in surrogate.assess(space.encode(designs))
+    )
+    labels = members.mean(0)
+    before = surrogate.predict(space.encode(region.own)).numpy(force=True).mean(0)
+    gain = (scale.to_target(labels) - scale.to_target(before)) * scale.sign
+    gain[(designs == region.own)[:, region.free].all(1)] = 0
+    gain[np.isnan(region.own[:, region.free]).all(1)] = np.nan
+    high, low = scale.to_target(labels + deviation), scale.to_target(labels - deviation)
+    unseen = ((designs < 0) & (space.classes > 0)).any(1)
+    nearest = log_rows[evidence[:, :EVIDENCE_ROWS]].tolist()
+    return {
+        "romo_predicted": scale.to_target(labels),
+        "romo_gain": gain,
+        "romo_uncertainty": abs(high - low) / 2,
+        "romo_support": np.where(unseen, 0, support.astype(float)),
+        "romo_evidence": pd.array([" ".join(map(str, rows)) for rows in nearest], dtype="str"),
+    }

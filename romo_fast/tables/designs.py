@@ -1,0 +1,140 @@
+"""The passage between users' rows and the search's values."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from romo_fast.tables.columns import LEARNED, Column, as_numbers, as_text, letters
+from romo_fast.tables.frames import as_table, find_column
+from romo_fast.tables.schema import Schema
+
+
+def to_table(schema: Schema, rows: Any) -> pd.DataFrame:
+    """Rows in any accepted form, with the log's spelling of the column names."""
+    if isinstance(rows, pd.Series):
+        rows = pd.DataFrame([rows.to_dict()], [rows.name or 0])
+    elif isinstance(rows, Mapping):
+        rows = pd.DataFrame(rows if any(map(np.ndim, rows.values())) else [rows])
+    if not hasattr(rows, "columns"):
+        return _named(schema, as_table(rows), np.ndim(rows))
+    table, renamed = as_table(rows), {}
+    for name in table.columns.difference(schema.names, sort=False):
+        with suppress(ValueError):  # other columns are carried along
+            if (known := find_column(name, schema.names)) not in table.columns:
+                renamed[name] = known
+    return refuse_repeats(table.rename(columns=renamed))
+
+
+def _named(schema: Schema, array: pd.DataFrame, dimensions: int) -> pd.DataFrame:
+    """An array holds the columns that the model keeps or, if the log was an array, all of those."""
+    array = array.T if dimensions == 1 and len(schema.parts) > 1 else array
+    if array.shape[1] == len(schema.parts):
+        return array.set_axis(list(schema.parts), axis=1)
+    if set(schema.parts) <= set(array.columns) <= set(schema.names):
+        return array
+    raise ValueError(f"The rows have {array.shape[1]} columns, and the model {len(schema.parts)}.")
+
+
+def refuse_repeats(table: pd.DataFrame) -> pd.DataFrame:
+    for name in table.columns[table.columns.duplicated()]:
+        raise ValueError(f"The column {name!r} appears twice.")
+    return table
+
+
+def to_values(schema: Schema, rows: pd.DataFrame, optional: np.ndarray | None = None) -> np.ndarray:
+    """(rows, inputs): numbers, or category codes with -1 for an unseen one; NaN if missing.
+
+    The rows need not have the inputs that `optional` masks.
+    """
+    values = np.full((len(rows), len(schema.inputs)), np.nan, order="F")
+    for source, parts in schema.parts.items():
+        numbers = [schema.numbers[part.name] for part in parts if part.kind in LEARNED]
+        if numbers and source in rows.columns:
+            values[:, numbers] = np.column_stack(_read(rows[source], parts))
+        elif numbers and (optional is None or not optional[numbers].all()):
+            raise ValueError(f"The rows have no column {source!r}, which the model needs.")
+    return values
+
+
+def _read(series: pd.Series, parts: list[Column]) -> list[np.ndarray]:
+    def codes(column: Column, text: Any, missing: Any) -> np.ndarray:
+        return np.where(missing, np.nan, pd.Index(column.levels).get_indexer(text))
+
+    if parts[0].position is not None:
+        positions = zip(parts, letters(series, len(parts)).T, strict=True)
+        return [codes(part, cells, cells == "") for part, cells in positions if part.categorical]
+    if parts[0].categorical:
+        return [codes(parts[0], as_text(series), series.isna())]
+    if (numbers := as_numbers(series)) is None and series.notna().any():
+        raise ValueError(f"{series.name!r} holds numbers in the log, but text in these rows.")
+    return [np.full(len(series), np.nan) if numbers is None else numbers]
+
+
+def to_frame(
+    schema: Schema, rows: pd.DataFrame, before: np.ndarray, after: np.ndarray
+) -> pd.DataFrame:
+    """`rows`, whose values are `before`, with only the cells that differ in `after` rewritten."""
+    rows = rows.drop(columns=[schema.target, *schema.ignored], errors="ignore")
+    table = dict(rows.reset_index(drop=True).items())
+    changed = (before != after) & (after == after)
+    for source, parts in schema.parts.items():
+        numbers = [schema.numbers[part.name] for part in parts if part.kind in LEARNED]
+        old, touched = table.get(source), changed[:, numbers].any(1)
+        if not numbers or (old is not None and not touched.any()):
+            continue
+        if not parts[0].levels or parts[0].kind == "levels":
+            table[source] = _numbers(old, after[:, numbers[0]], touched, parts[0])
+            continue
+        codes = np.where(changed[:, numbers], after[:, numbers], -1).astype(int)
+        if parts[0].position is None:
+            new = np.array(parts[0].levels, object)[codes[:, 0]]
+        else:
+            new = _sequences(old, parts, codes)
+        table[source] = _categories(old, new, touched, parts[0])
+    return pd.DataFrame(table, copy=False)
+
+
+def _numbers(
+    old: pd.Series | None, new: np.ndarray, touched: np.ndarray, column: Column
+) -> pd.Series:
+    """In the old dtype, if that can hold them."""
+    with np.errstate(all="ignore"):
+        if old is None or not pd.api.types.is_numeric_dtype(old):
+            whole = column.kind != "real" and (new.astype(np.int64) == new).all()
+            return pd.Series(new.astype(np.int64) if whole else new)
+        kind = np.dtype(getattr(old.dtype, "numpy_dtype", old.dtype))
+        fits = kind.kind == "f" or (new[touched].astype(kind) == new[touched]).all()
+    return pd.Series(new).astype(old.dtype) if fits else pd.Series(new)
+
+
+def _sequences(old: pd.Series | None, parts: list[Column], codes: np.ndarray) -> np.ndarray:
+    """`codes` has a column for each position that varies, and -1 where the letter stays."""
+    usual = np.array([part.levels[0] for part in parts])
+    cells = np.tile(usual, (len(codes), 1)) if old is None else letters(old, len(parts))
+    cells = np.where(cells == "", usual, cells)
+    for part, own in zip((part for part in parts if part.categorical), codes.T, strict=True):
+        cells[own >= 0, part.position] = np.array(part.levels)[own[own >= 0]]
+    return cells.view(f"U{len(parts)}")[:, 0].astype(object)
+
+
+def _categories(
+    old: pd.Series | None, new: np.ndarray, touched: np.ndarray, column: Column
+) -> pd.Series:
+    """Levels are kept as text: this writes them as the old column writes its own."""
+    dtype = None if old is None else old.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        spelled = dict(zip(as_text(pd.Series(dtype.categories)), dtype.categories, strict=True))
+        new = np.array([spelled.get(text, text) for text in new], object)
+        added = sorted(set(new[touched]) - set(dtype.categories))
+        dtype = pd.CategoricalDtype([*dtype.categories, *added], dtype.ordered) if added else dtype
+    elif column.kind == "boolean" and not isinstance(dtype, pd.StringDtype):
+        new = new == "True"
+    if old is None:
+        return pd.Series(new)
+    merged = old.astype(object).mask(touched, pd.Series(new, dtype=object))
+    with suppress(TypeError, ValueError):
+        return merged.astype(dtype)
+    return merged
