@@ -18,7 +18,7 @@ class RidgeKernel {
         k_(problem.k),
         width_(problem.pool.width),
         affine_(problem.normalization == Normalization::kAffine),
-        first_try_(width_ >= kNarrow ? kAllLanes : 0) {
+        first_try_(width_ >= std::max(kNarrow, 2 * k_) ? kAllLanes : 0) {
     for (int64_t i = 0; i < problem.queries.rows * k_; ++i) {
       if (problem.ids[i] < 0 || problem.ids[i] >= problem.pool.rows) {
         throw std::invalid_argument("id " + std::to_string(problem.ids[i]) +
@@ -92,7 +92,7 @@ class RidgeKernel {
   }
 
  private:
-  static constexpr int64_t kNarrow = 12;  // below this width, float32 saves nothing
+  static constexpr int64_t kNarrow = 12;  // below this or 2 K, float32 saves little or fails
   static constexpr uint32_t kAllLanes = (1 << kDoubles) - 1;
   static constexpr double kAmplification = 1000;  // of float32's rounding, that is tolerated
 

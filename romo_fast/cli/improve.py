@@ -139,7 +139,15 @@ def improve(
     """
     if log is None and not (model and rows):
         raise ValueError("Give a log, or both --model and --rows.")
-    if model and (maximize or minimize or ignore or sequence or setting):
+    if model and (
+        maximize
+        or minimize
+        or ignore
+        or sequence
+        or setting
+        or seed
+        or (method, preset) != ("romo", "default")
+    ):
         raise ValueError("A saved model has its target, columns and settings: give those to `fit`.")
     if worst and (rows or each):
         raise ValueError("Give --worst or else --rows or --each.")

@@ -100,6 +100,10 @@ def choose_rows(
         return _each_condition(model, rows, _roles(options, rows.columns))
     if given is not None:
         return rows
+    if model.schema.target not in rows:
+        raise ValueError(
+            f"The log has no {model.schema.target!r} to find its worst rows by: use --rows."
+        )
     scores = numbers_of(rows, model.schema.target) * model.scale.sign
     return rows.iloc[np.argsort(scores, kind="stable")[: options["worst"] or DEFAULT_WORST]]
 
@@ -107,7 +111,7 @@ def choose_rows(
 def _each_condition(model: Model, rows: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
     """The first row with each combination of fixed values, less its adjustable columns."""
     schema = model.schema
-    free = free_inputs(schema, **roles) if any(roles.values()) else model.free
+    free = free_inputs(schema, model.held(**roles), roles["adjust"])
     conditions = pd.DataFrame(to_values(schema, rows, free)).loc[:, ~free]
     given = {schema.inputs[number].source for number in conditions.columns}
     first = ~conditions.duplicated().to_numpy() if given else np.arange(len(rows)) == 0

@@ -23,7 +23,7 @@ class Assessment(NamedTuple):
     members: Tensor  # (members, designs): each member's prediction
     deviation: Tensor  # of the true label from the members' mean
     support: Tensor  # 1 among the logged rows, 1/2 at twice their usual distance, and so on
-    evidence: Tensor  # (designs, K): rows of `Surrogate.logged`
+    neighbours: Tensor  # (designs, K): rows of `Surrogate.logged`, other than the design itself
 
 
 @dataclass

@@ -76,7 +76,8 @@ def fit(
     validation = validate(rows.y, labels, groups, scale.to_target(predicted), predicted, rows.dated)
     if not validation.learned:
         logger.warning(
-            "The model learned nothing about %r, so it will suggest no changes. %s",
+            "The model learned nothing about %r that chance could not explain, so it will "
+            "suggest no changes. %s",
             target,
             validation,
         )

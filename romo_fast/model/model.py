@@ -19,8 +19,8 @@ from romo_fast.progress import Progress, silent
 from romo_fast.search import Region, Search, Space
 from romo_fast.search.repair import settle
 from romo_fast.tables.constraints import Request, region_for
-from romo_fast.tables.designs import to_frame, to_table, to_values
-from romo_fast.tables.schema import Names, Schema
+from romo_fast.tables.designs import leaves_constants, to_frame, to_table, to_values
+from romo_fast.tables.schema import Names, Schema, listed
 from romo_fast.tables.target import TargetScale
 
 MAX_ALTERNATIVES = 100
@@ -78,7 +78,7 @@ class Model:
     ) -> pd.DataFrame:
         """`n` suggestions for each row, best first. The rows need only hold the fixed columns.
 
-        fixed, adjust: the columns to keep, or the only ones to change.
+        fixed, adjust: more columns to keep, or the only ones to change.
         bounds: (low, high) by column. An end that is None, or not given, is the logged one.
         levels: the only values that a column may take.
         steps: a column's suggestions are multiples of this.
@@ -90,9 +90,9 @@ class Model:
         if not (isinstance(n, int | np.integer) and 1 <= n <= MAX_ALTERNATIVES):
             raise ValueError(f"n must be a whole number from 1 to {MAX_ALTERNATIVES}, not {n!r}.")
         table = to_table(self.schema, rows)
-        if fixed is None and adjust is None:
-            adjust = [c.name for c, free in zip(self.schema.inputs, self.free, strict=True) if free]
-        request = Request(fixed, adjust, bounds, levels, steps, max_change, constraints)
+        request = Request(
+            self.held(fixed, adjust), adjust, bounds, levels, steps, max_change, constraints
+        )
         region = region_for(self.schema, self.space, table, request)
         source = np.arange(len(table)).repeat(n)
         with working_on(self.device):
@@ -101,10 +101,24 @@ class Model:
                 self.surrogate, self.space, self.scale, self.log_rows, region[source], designs
             )
         said = pd.DataFrame({"romo_row": table.index[source].to_flat_index()} | said)
+        said.loc[leaves_constants(self.schema, table)[source], "romo_support"] = 0.0
+        if forced := (
+            (said["romo_gain"] < 0).groupby(source).all() & ~region.own_is_feasible()
+        ).sum():
+            message = (
+                "%s rows move at a predicted loss, to meet the constraints or the logged range."
+            )
+            logger.warning(message, f"{forced:,}")
         frame = to_frame(self.schema, table.iloc[source], region.own[source], designs)
         frame = pd.concat([frame.drop(columns=list(said), errors="ignore"), said], axis=1)
         best_first = np.lexsort((-self.scale.sign * said["romo_predicted"], source))
         return frame.iloc[best_first].reset_index(drop=True)
+
+    def held(self, fixed: Names, adjust: Names) -> Names:
+        """Unless `adjust` says otherwise, the columns that were fixed in `fit` stay fixed."""
+        if adjust is not None:
+            return fixed
+        return [*listed(fixed), *(self.schema.inputs[n].name for n in np.flatnonzero(~self.free))]
 
     def search(self, region: Region) -> Search:
         """A column that the surrogate does not see stays as it is, unless a constraint needs it."""
@@ -117,11 +131,13 @@ class Model:
 
     def logged(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values and scores of the rows that `log_rows` names at these places."""
-        x = self.surrogate.logged[places]
+        x = self.surrogate.logged[places.tolist()]
         values = self.space.decode(x)
         gaps = x[:, self.space.flags].numpy(force=True) > 0.5
         values[:, self.space.gappy] = np.where(gaps, np.nan, values[:, self.space.gappy])
-        return values, self.scale.to_target(self.surrogate.labels[places].numpy(force=True))
+        return values, self.scale.to_target(
+            self.surrogate.labels[places.tolist()].numpy(force=True)
+        )
 
     def save(self, path: AnyPath) -> None:
         """Write one file, which includes the training rows."""
@@ -137,8 +153,8 @@ class Model:
             stays &= ~credibly_better(self.surrogate, self.space, own, found[:, 0])
             why = "nothing is credibly better"
         else:
-            filled = np.where(np.isnan(own), self.space.decode(self.surrogate.logged[:1]), own)
-            found, why = settle(region, filled)[:, None].repeat(n, 1), "the model learned nothing"
+            found = settle(region, region.nearest_own(self.space.decode(self.surrogate.logged[:1])))
+            found, why = found[:, None].repeat(n, 1), "the model learned nothing"
         if stays.any():
             counts = f"{stays.sum():,} of {len(own):,}"
             logger.warning("%s rows come back unchanged: %s.", counts, why)

@@ -32,21 +32,26 @@ def verdicts(
     designs: np.ndarray,
 ) -> dict[str, Any]:
     """The result's columns, for one design per row of the region."""
-    members, deviation, support, evidence = (
-        part.numpy(force=True) for part in surrogate.assess(space.encode(designs))
-    )
+    x = space.encode(designs)
+    members, deviation, support, others = (part.numpy(force=True) for part in surrogate.assess(x))
     labels = members.mean(0)
     before = surrogate.predict(space.encode(region.own)).numpy(force=True).mean(0)
     gain = (scale.to_target(labels) - scale.to_target(before)) * scale.sign
-    gain[(designs == region.own)[:, region.free].all(1)] = 0
-    gain[np.isnan(region.own[:, region.free]).all(1)] = np.nan
+    unchanged = (designs == region.own)[:, region.free].all(1)
+    gain[unchanged] = 0
+    # The model can only stand in for a missing setting if the log had such gaps.
+    missing = np.isnan(region.own[:, region.free])
+    gain[missing.all(1) | (missing & ~space.gappy[region.free]).any(1)] = np.nan
+    # If a suggestion was itself logged, that row is its best evidence.
+    nearest = surrogate.memory.index.search(surrogate.projection(x), others.shape[1])[1]
+    evidence = np.where(unchanged[:, None], others, nearest.numpy(force=True))
     high, low = scale.to_target(labels + deviation), scale.to_target(labels - deviation)
     unseen = ((designs < 0) & (space.classes > 0)).any(1)
-    nearest = log_rows[evidence[:, :EVIDENCE_ROWS]].tolist()
+    cited = log_rows[evidence[:, :EVIDENCE_ROWS]].tolist()
     return {
         "romo_predicted": scale.to_target(labels),
         "romo_gain": gain,
         "romo_uncertainty": abs(high - low) / 2,
         "romo_support": np.where(unseen, 0, support.astype(float)),
-        "romo_evidence": pd.array([" ".join(map(str, rows)) for rows in nearest], dtype="str"),
+        "romo_evidence": pd.array([" ".join(map(str, rows)) for rows in cited], dtype="str"),
     }

@@ -79,7 +79,9 @@ class Changes:
             old, new = (
                 self.cell(number, values[i, number]) for values in (self.before, self.after)
             )
-            yield f"{inputs[number].name}: " + (new if from_scratch else f"{old} -> {new}")
+            yield f"{inputs[number].name}: " + (
+                new if old == "none" and from_scratch else f"{old} -> {new}"
+            )
         if hidden := self.moved[i].sum() - len(shown):
             yield f"and {hidden:,} smaller changes"
 

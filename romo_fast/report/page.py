@@ -142,5 +142,5 @@ def _draw_gains(axes: Any, changes: Changes) -> None:
                 label=label,
             )
     axes.axline((np.nanmean(before),) * 2, slope=1, color="gray", linewidth=1, label="no change")
-    axes.legend(frameon=False, fontsize="small")
+    axes.figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
     axes.set(xlabel="predicted before", ylabel="predicted after")

@@ -30,17 +30,15 @@ class Region:
         """Per column: whether a linear constraint involves it."""
         return (self.matrix != 0).any(0)
 
+    def nearest_own(self, otherwise: np.ndarray | float = 0.0) -> np.ndarray:
+        """The rows' own values, or `otherwise` where a free one is missing, snapped."""
+        return self.snap(np.where(np.isnan(self.own), otherwise, self.own))
+
     def holding(self, columns: np.ndarray, otherwise: np.ndarray) -> "Region":
         """With these columns fixed as near as allowed to their own values, or to `otherwise`."""
-        nearest = np.where(
-            self._own_is_valid(),
-            self.own,
-            self.snap(np.where(np.isnan(self.own), otherwise, self.own)),
-        )
+        own = np.where(columns & ~self._own_is_valid(), self.nearest_own(otherwise), self.own)
         levels = {column: values for column, values in self.levels.items() if not columns[column]}
-        return replace(
-            self, own=np.where(columns, nearest, self.own), free=self.free & ~columns, levels=levels
-        )
+        return replace(self, own=own, free=self.free & ~columns, levels=levels)
 
     def snap(self, values: np.ndarray) -> np.ndarray:
         """The nearest values within the bounds, on the grid or levels; NaN where there are none.
@@ -55,11 +53,9 @@ class Region:
         stays = ~self.stepped & (abs(values - self.own) < self.grid / 2) & self.within(self.own)
         snapped = np.where(stays, self.own, snapped)
         for column, levels in self.levels.items():
-            distances = np.where(self.allowed(column), abs(values[:, [column]] - levels), np.inf)
-            nearest = np.append(levels, np.nan)[
-                np.pad(distances, ((0, 0), (0, 1)), constant_values=1e300).argmin(1)
-            ]
-            snapped[:, column] = nearest
+            allowed, wanted = self.allowed(column), values[:, [column]].clip(levels[0], levels[-1])
+            nearest = levels[np.where(allowed, abs(wanted - levels), np.inf).argmin(1)]
+            snapped[:, column] = np.where(allowed.any(1), nearest, np.nan)
         return np.where(self.free, snapped, self.own)
 
     def allowed(self, column: int) -> np.ndarray:
@@ -81,7 +77,7 @@ class Region:
         return self._own_is_valid()[:, self.free].all(1) & self.meets_linear(self.own)
 
     def _own_is_valid(self) -> np.ndarray:
-        on_grid = np.isclose(self.snap(self.own), self.own, rtol=1e-12, atol=0)
+        on_grid = np.isclose(self.nearest_own(), self.own, rtol=1e-12, atol=0)
         return self.within(self.own) & (on_grid | ~self.strict)
 
 
@@ -90,4 +86,4 @@ def multiple(count: np.ndarray, step: np.ndarray) -> np.ndarray:
     power = 10.0 ** np.clip(5 - np.floor(np.log10(step)), 0, 22)
     whole = np.rint(step * power)
     decimal = abs(whole - step * power) < 1e-7
-    return np.where(decimal & (step < 1e6), count * whole / power, count * step) + 0.0
+    return np.where(decimal & (step % 1 != 0), count * whole / power, count * step) + 0.0

@@ -4,18 +4,22 @@ import numpy as np
 
 from romo_fast.search.region import Region, multiple
 
+SOLVER = {"node_limit": 100_000, "mip_rel_gap": 0.1}  # no time limit, so that answers repeat
+
 
 def settle(region: Region, values: np.ndarray) -> np.ndarray:
     """The feasible design nearest to each row of values, or NaN in a row that has none."""
     settled = region.snap(values)
     for row in np.flatnonzero(~region.meets_linear(settled)).tolist():
-        settled[row] = _repair(region[[row]], settled[row])
+        one = region[[row]]
+        found = _repair(one, settled[row])
+        if found is None:  # the solver can give up; from here, it has shown the row feasible
+            found = _repair(one, one.nearest_own()[0])
+        settled[row] = np.nan if found is None else found
     return settled
 
 
-def _repair(region: Region, target: np.ndarray) -> np.ndarray:
-    if np.isnan(target[region.free]).any():
-        return np.full_like(target, np.nan)
+def _repair(region: Region, target: np.ndarray) -> np.ndarray | None:
     real = ~region.stepped & region.coupled
     real[list(region.levels)] = False
     # First with room to round the real columns inside each inequality, then with none.
@@ -24,17 +28,13 @@ def _repair(region: Region, target: np.ndarray) -> np.ndarray:
         found = _nearest(region, target, region.lower[0] + margin, region.upper[0] - margin)
         if found is None:
             continue
-        rounded = region.snap(found[None])
-        finer = (
-            multiple(np.rint(found / (region.grid * f)), region.grid * f) for f in (1e-3, 1e-6)
-        )
-        for digits in (rounded[0], *finer, found):
-            candidate = np.where(real & (found != target), digits, rounded).clip(
-                region.low, region.high
-            )
+        rounded, moved = region.snap(found[None]), real & (found != target)
+        grids = region.grid * np.array([[1], [1e-3], [1e-6]])
+        for digits in (*multiple(np.rint(found / grids), grids), found):  # as few as will do
+            candidate = np.where(moved, digits.clip(region.low, region.high), rounded)
             if region.meets_linear(candidate)[0]:
-                return np.where(region.free, candidate[0], target)
-    return np.full_like(target, np.nan)
+                return candidate[0]
+    return None
 
 
 def _nearest(
@@ -57,25 +57,20 @@ def _nearest(
     if not variables:
         return None
     columns, changes, most, whole = map(np.array, zip(*variables, strict=True))
+
     effects = region.matrix[:, columns] * changes
-    size = 1e-3 * abs(effects).max(1) + ~effects.any(1)  # so that the solver's tolerance is small
     now = region.matrix[:, region.coupled] @ target[region.coupled]
-    constraints = [
-        LinearConstraint(effects / size[:, None], (lower - now) / size, (upper - now) / size)
-    ]
-    if chosen := [column for column in region.levels if region.coupled[column]]:
-        constraints.append(LinearConstraint(columns == np.array(chosen)[:, None], 1, 1))
-    costs = abs(changes) / (region.high - region.low + region.grid)[0, columns].clip(
-        max=1e6 * region.grid[columns]
-    )
-    result = milp(
-        costs / (costs.max() or 1),
-        integrality=whole,
-        bounds=(0, most),
-        constraints=constraints,
-        options={"node_limit": 100_000, "mip_rel_gap": 0.1},
-    )
-    if result.x is None:
+    unit = 1e-3 * abs(effects).max(1) + ~effects.any(1)  # so that the solver's tolerance is small
+    rules = [LinearConstraint(effects / unit[:, None], (lower - now) / unit, (upper - now) / unit)]
+    if choosing := [column for column in region.levels if region.coupled[column]]:
+        rules.append(LinearConstraint(columns == np.array(choosing)[:, None], 1, 1))
+    spans = (region.high - region.low)[0].clip(region.grid, 1e6 * region.grid)
+    costs = abs(changes) / spans[columns]
+    costs /= costs.max() or 1
+    units = milp(
+        costs, integrality=whole, bounds=(0, most), constraints=rules, options=SOLVER.copy()
+    ).x
+    if units is None:
         return None
-    units = np.where(whole, np.rint(result.x), result.x)
-    return target + np.bincount(columns, units * changes, len(target))
+    moves = np.where(whole, np.rint(units), units) * changes
+    return target + np.bincount(columns, moves, len(target))

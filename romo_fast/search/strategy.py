@@ -22,7 +22,7 @@ from romo_fast.search.starts import Starts
 STAGES = (8, 1.0, 0.4), (3, 0.5, 0.15), (1, 0.2, 0.02)  # climbers per row, first and last step
 APART = 0.5  # how far, in deviations, an alternative is pushed from the earlier ones
 BLOCK_ROWS, BLOCK_FEATURES = 256, 2**18  # the most that are searched at once
-COARSE = 0.01  # in deviations: a finer grid needs no discrete moves
+COARSE = 0.01  # in deviations: a smaller move is not worth making, nor a finer grid climbing
 
 OnStep = Callable[[Tensor], None]
 
@@ -86,7 +86,8 @@ class Search:
         return found
 
     def _best(self, objective: Objective, region: Region, on_step: OnStep) -> np.ndarray:
-        x = self.starts.of(self.space.encode(region.own))
+        own = self.space.encode(region.own)
+        x = self.starts.of(own)
         rows = torch.arange(len(x)).repeat_interleave(x.shape[1])
         polytope = Polytope.of(region, self.space)
         x = polytope[rows].project(x.flatten(0, 1))
@@ -95,7 +96,10 @@ class Search:
             x, values = ascend(partial(objective, rows=rows), x, polytope[rows], sizes, on_step)
         else:
             x, values = self._climb(objective, x, rows, region, polytope, on_step)
-        best = settle(region, self.space.decode(x[_leaders(values, len(region.own), 1)]))
+        x = x[_leaders(values, len(region.own), 1)]
+        for tidy in () if self.plain else (polytope.low, polytope.high, own):
+            x = torch.where(self.smooth & ((x - tidy).abs() < COARSE), tidy, x)
+        best = settle(region, self.space.decode(x))
         if len(self.coarse):
             best = climb_grid(objective, best, region, self.space, self.coarse)
         return best

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.tables.cells import stray_numbers
+from romo_fast.tables.frames import fold
 from romo_fast.tables.times import as_times
 
 MAX_LEVELS = 1000
@@ -50,6 +51,8 @@ class Column:
 
 def as_numbers(series: pd.Series) -> np.ndarray | None:
     """In float64, with NaN for what is missing or infinite; None if the column is not numeric."""
+    if series.dtype.kind == "m":
+        series = series.dt.total_seconds()
     if not pd.api.types.is_numeric_dtype(series) or pd.api.types.is_complex_dtype(series):
         if series.dtype.kind != "O" or (parsed := stray_numbers(series)) is None:
             return None
@@ -59,10 +62,26 @@ def as_numbers(series: pd.Series) -> np.ndarray | None:
 
 
 def as_text(series: pd.Series) -> pd.Series:
-    """Categories are compared as stripped text, and 2.0 is the category 2."""
-    if series.dtype.kind == "f" and (series.dropna() % 1 == 0).all():
-        series = series.astype("Int64")
+    """Categories are kept as stripped text."""
     return series.astype("str").str.strip()
+
+
+def level_codes(series: pd.Series, levels: list[str]) -> np.ndarray:
+    """Each cell's place among the levels: -1 if it is none of them, and NaN if it is missing.
+
+    A cell may differ from its level in letter case, or in how it writes a number or a truth.
+    """
+    loose = pd.Series(range(len(levels)), [_loosely(level) for level in levels])
+    loose = loose[~loose.index.duplicated(keep=False)].to_dict()
+    exact = {level: code for code, level in enumerate(levels)}
+    cells, distinct = pd.factorize(as_text(series))
+    codes = [exact.get(text, loose.get(_loosely(text), -1)) for text in distinct]
+    return np.array([*codes, np.nan])[cells]
+
+
+def _loosely(text: str) -> str:
+    folded = re.sub(r"^(-?\d+)\.0*$", r"\1", fold(text))
+    return {"true": "1", "false": "0"}.get(folded, folded)
 
 
 def describe(series: pd.Series, named: bool) -> Column:
@@ -72,12 +91,14 @@ def describe(series: pd.Series, named: bool) -> Column:
         return Column(name, "date")
     plain = not (isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.kind == "b")
     numbers = as_numbers(series) if plain else None
+    if numbers is not None and series.dtype.kind in "iu" and (abs(numbers) >= 2**53).any():
+        return Column(name, "identifier")  # float64 would lose its last digits
     if numbers is not None:
         return _describe_numbers(name, numbers[numbers == numbers], named)
     text = as_text(series).dropna()
     levels = text.unique()
     if len(levels) < 2:
-        return Column(name, "constant")
+        return Column(name, "constant", list(levels))
     if plain and not named and len(levels) > max(0.5 * len(text), min(FEW_LEVELS, len(text) - 1)):
         return Column(name, "identifier" if len(levels) == len(text) else "text")
     if len(levels) > MAX_LEVELS:
@@ -90,8 +111,11 @@ def describe(series: pd.Series, named: bool) -> Column:
 
 
 def _describe_numbers(name: Hashable, known: np.ndarray, named: bool) -> Column:
-    if not len(known) or (low := float(known.min())) == (high := float(known.max())):
-        return Column(name, "constant")
+    if not len(known):
+        return Column(name, "text")
+    low, high = float(known.min()), float(known.max())
+    if low == high:
+        return Column(name, "constant", [], low, high)
     head = known[:64]  # settles most questions about a long column
     whole = (head % 1 == 0).all() and (known % 1 == 0).all()
     if whole and not named and _counts_rows(name, known, high - low):

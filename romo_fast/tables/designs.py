@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from romo_fast.tables.columns import LEARNED, Column, as_numbers, as_text, letters
+from romo_fast.tables.columns import LEARNED, Column, as_numbers, as_text, letters, level_codes
 from romo_fast.tables.frames import as_table, find_column
 from romo_fast.tables.schema import Schema
 
@@ -18,6 +18,8 @@ def to_table(schema: Schema, rows: Any) -> pd.DataFrame:
         rows = pd.DataFrame([rows.to_dict()], [rows.name or 0])
     elif isinstance(rows, Mapping):
         rows = pd.DataFrame(rows if any(map(np.ndim, rows.values())) else [rows])
+    elif isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
+        rows = pd.DataFrame(rows)
     if not hasattr(rows, "columns"):
         return _named(schema, as_table(rows), np.ndim(rows))
     table, renamed = as_table(rows), {}
@@ -56,18 +58,34 @@ def to_values(schema: Schema, rows: pd.DataFrame, optional: np.ndarray | None = 
             values[:, numbers] = np.column_stack(_read(rows[source], parts))
         elif numbers and (optional is None or not optional[numbers].all()):
             raise ValueError(f"The rows have no column {source!r}, which the model needs.")
+    for code in schema.missing:
+        values[(values == code) & (schema.classes == 0)] = np.nan
     return values
 
 
-def _read(series: pd.Series, parts: list[Column]) -> list[np.ndarray]:
-    def codes(column: Column, text: Any, missing: Any) -> np.ndarray:
-        return np.where(missing, np.nan, pd.Index(column.levels).get_indexer(text))
+def leaves_constants(schema: Schema, rows: pd.DataFrame) -> np.ndarray:
+    """Per row: whether it has another value in a column that never varied in the log."""
+    leaves = np.zeros(len(rows), bool)
+    for source, (column, *others) in schema.parts.items():
+        if column.kind != "constant" or others or source not in rows.columns:
+            continue
+        if column.levels:
+            leaves |= level_codes(rows[source], column.levels) == -1
+        elif (numbers := as_numbers(rows[source])) is not None:
+            leaves |= abs(numbers - column.low) > 1e-6 * abs(column.low)
+    return leaves
 
+
+def _read(series: pd.Series, parts: list[Column]) -> list[np.ndarray]:
     if parts[0].position is not None:
         positions = zip(parts, letters(series, len(parts)).T, strict=True)
-        return [codes(part, cells, cells == "") for part, cells in positions if part.categorical]
+        return [
+            level_codes(pd.Series(cells).mask(cells == ""), part.levels)
+            for part, cells in positions
+            if part.categorical
+        ]
     if parts[0].categorical:
-        return [codes(parts[0], as_text(series), series.isna())]
+        return [level_codes(series, parts[0].levels)]
     if (numbers := as_numbers(series)) is None and series.notna().any():
         raise ValueError(f"{series.name!r} holds numbers in the log, but text in these rows.")
     return [np.full(len(series), np.nan) if numbers is None else numbers]
@@ -101,6 +119,8 @@ def _numbers(
     old: pd.Series | None, new: np.ndarray, touched: np.ndarray, column: Column
 ) -> pd.Series:
     """In the old dtype, if that can hold them."""
+    if old is not None and old.dtype.kind == "m":
+        return pd.to_timedelta(pd.Series(new), unit="s").astype(old.dtype).where(touched, old)
     with np.errstate(all="ignore"):
         if old is None or not pd.api.types.is_numeric_dtype(old):
             whole = column.kind != "real" and (new.astype(np.int64) == new).all()

@@ -172,6 +172,8 @@ def _tokens(text: str, columns: pd.Index) -> Iterator[tuple[str, Any]]:
             yield _SPELLINGS.get(match[0], match[0].lower()), None
         elif match := _NUMBER.match(text):
             yield "number", float(match[0])
+        elif re.match(r"(?i)or\b", text):
+            raise ValueError("Conditions can be joined by `and`, but not by `or`.")
         elif match := _WORDS.match(text):
             yield "column", find_column(match[0].strip(), columns)
         else:

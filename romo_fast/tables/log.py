@@ -1,6 +1,7 @@
 """Turns a user's log into rows to train on."""
 
 import logging
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from romo_fast.tables.times import as_times
 MIN_ROWS, MAX_ROWS = 10, 100_000_000
 MAX_FEATURES = 20_000  # a number counts 1, and a categorical column its levels
 TRAINING_ROWS, TRAINING_CELLS = 100_000, 50_000_000  # a longer log is sampled
-GIVEAWAY = 0.98  # a rank correlation with the target
+GIVEAWAY = 0.95  # a rank correlation with the target
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +85,7 @@ def training_log(
     values = to_values(schema, rows)
     if order is not None:
         kept, values = kept[order], values[order]
+    _point_out_codes(schema)
     _point_out_giveaways(schema, values, y[kept])
     labels = log.index.to_numpy()[kept] if log.index.dtype.kind in "iu" else kept
     return TrainingLog(schema, values, y[kept], labels.astype(np.int64), order is not None)
@@ -101,6 +103,13 @@ def _time_order(rows: pd.DataFrame, schema: Schema) -> np.ndarray | None:
     return np.argsort(
         max(times, key=lambda column: column.max() - column.min()).to_numpy(), kind="stable"
     )
+
+
+def _point_out_codes(schema: Schema) -> None:
+    for low, count in Counter(column.low for column in schema.inputs).items():
+        if low <= -99 and count >= 3:
+            message = "%g is the lowest value of %d columns. If it means missing, name it as such."
+            logger.warning(message, low, count)
 
 
 def _point_out_giveaways(schema: Schema, values: np.ndarray, y: np.ndarray) -> None:

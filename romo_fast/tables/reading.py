@@ -63,6 +63,7 @@ def read_table(
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from error
     for code in pd.to_numeric(pd.Series(codes).replace(",", ".", regex=True), "coerce").dropna():
+        table.attrs.setdefault("romo_missing", []).append(float(code))  # for a model to remember
         hits = table.select_dtypes("number") == code
         for name in hits.columns[hits.any()]:
             table[name] = table[name].mask(hits[name])

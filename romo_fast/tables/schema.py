@@ -30,6 +30,7 @@ class Schema:
     target: Hashable
     ignored: list[Hashable]
     columns: list[Column]  # all others, in the log's order
+    missing: list[float]  # the codes that the log was read with, which later rows may hold too
 
     @classmethod
     def of(
@@ -62,7 +63,8 @@ class Schema:
             else:
                 columns.append(describe(series, name in named))
         kept = {target, *(column.source for column in columns)}
-        return cls(target, [name for name in log.columns if name not in kept], columns)
+        others = [name for name in log.columns if name not in kept]
+        return cls(target, others, columns, list(log.attrs.get("romo_missing", [])))
 
     @cached_property
     def inputs(self) -> list[Column]:

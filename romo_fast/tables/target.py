@@ -1,44 +1,38 @@
 """The target on the scale that models learn: higher is better, and 1 is about a deviation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 KURTOSIS, SKEWNESS = 4.5, 0.5  # the most that is left unbent; a normal distribution has 3 and 0
+STRAIGHT = 1e6  # a bend this many times the target's range is none
 FARTHEST = 6.0  # deviations; a label beyond that is taken for a gross error
 
 
 @dataclass(frozen=True)
 class TargetScale:
-    """label = (asinh((y - anchor) / bend) - centre) / spread, which is linear for a wide bend."""
+    """label = (asinh((y - anchor) / bend) - centre) / spread"""
 
     anchor: float
     bend: float
     centre: float
     spread: float  # negative when minimizing
-    limit: float
+    lowest: float = -np.inf  # of the labels. Beyond these, the scale goes on straight.
+    highest: float = np.inf
 
     @classmethod
     def fit(cls, y: np.ndarray, minimize: bool, standardize: bool, robust: bool) -> "TargetScale":
-        """A robust scale takes the mildest bend that tames a heavy or long tail."""
-        sign = -1 if minimize else 1
-        low, median, high = np.quantile(y, [0.05, 0.5, 0.95])
-        span = float(high - low or np.ptp(y) or 1)
+        sign, wide = -1 if minimize else 1, STRAIGHT * abs(y).max()
         if not standardize:
-            return cls(0, 1e6 * abs(y).max(), 0, sign / (1e6 * abs(y).max()), np.inf)
-        if not robust:
-            return cls(y.mean(), 1e6 * y.std(), 0, sign * 1e-6, np.inf)
-        # A skewed target bends from its dense end, and a symmetric one from its middle.
-        skew = (high + low - 2 * median) / span
-        anchor, tail = (low, 1) if skew > 0.3 else (high, -1) if skew < -0.3 else (median, 0)
-        for bend in span * np.array([1e6, *0.5 ** np.arange(12)]):
-            bent = np.arcsinh((y - anchor) / bend)
-            first, last = np.quantile(bent, [0.02, 0.98])
-            bulk = bent.clip(first, last) if last > first else bent
-            z = (bulk - bulk.mean()) / bulk.std()
-            if high == low or (np.mean(z**4) <= KURTOSIS and tail * np.mean(z**3) <= SKEWNESS):
-                break
-        return cls(anchor, bend, bulk.mean(), sign * bulk.std(), FARTHEST if high > low else np.inf)
+            return cls(0, wide, 0, sign / wide)
+        low, high = np.quantile(y, [0.05, 0.95])
+        if not robust or low == high:
+            return cls(y.mean(), wide, 0, sign * y.std() / wide)
+        anchor, bend = _mildest_bend(y, low, high)
+        bulk = _bulk(y, anchor, bend)
+        scale = cls(anchor, bend, bulk.mean(), sign * bulk.std())
+        labels = scale.to_labels(y).clip(-FARTHEST, FARTHEST)
+        return replace(scale, lowest=labels.min(), highest=labels.max())
 
     @property
     def sign(self) -> int:
@@ -47,8 +41,33 @@ class TargetScale:
 
     def to_labels(self, y: np.ndarray) -> np.ndarray:
         labels = (np.arcsinh((y - self.anchor) / self.bend) - self.centre) / self.spread
-        return labels.clip(-self.limit, self.limit)
+        return labels.clip(self.lowest, self.highest)
 
     def to_target(self, labels: np.ndarray) -> np.ndarray:
-        bent = np.asarray(labels, np.float64) * self.spread + self.centre
-        return np.sinh(bent.clip(-300, 300)) * self.bend + self.anchor
+        labels = np.asarray(labels, np.float64)
+        inside = labels.clip(self.lowest, self.highest)
+        bent, beyond = inside * self.spread + self.centre, (labels - inside) * self.spread
+        return (np.sinh(bent) + np.cosh(bent) * beyond) * self.bend + self.anchor
+
+
+def _mildest_bend(y: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """The anchor and bend that tame a heavy or long tail, or come near to doing all they can."""
+    median, span = float(np.median(y)), high - low
+    lean = (high + low - 2 * median) / span
+    if len(np.unique(y)) <= 12:  # grades or outcomes, whose steps mean what they say
+        return median, STRAIGHT * span
+    # A skewed target bends from its dense end, and a symmetric one from its middle.
+    anchor, tail = (low, 1) if lean > 0.3 else (high, -1) if lean < -0.3 else (median, 0)
+    bends, excess = span * np.array([STRAIGHT, *0.5 ** np.arange(12)]), []
+    for bend in bends:
+        bulk = _bulk(y, anchor, bend)
+        z = (bulk - bulk.mean()) / bulk.std()
+        # Skew alone earns no sharp bend: that would flatten all of a target but its zeros.
+        skewness = tail * np.mean(z**3) if bend > span / 8 else 0
+        excess.append(max(np.mean(z**4) / KURTOSIS, skewness / SKEWNESS))
+    return anchor, bends[np.argmax(np.array(excess) <= max(1, 1.2 * min(excess)))]
+
+
+def _bulk(y: np.ndarray, anchor: float, bend: float) -> np.ndarray:
+    bent = np.arcsinh((y - anchor) / bend)
+    return bent.clip(*np.quantile(bent, [0.02, 0.98]))

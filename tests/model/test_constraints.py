@@ -74,6 +74,12 @@ def test_random_feasible_requests_are_met(model, log):
         ).all()
 
 
+def test_open_bounds_on_a_column_of_levels_in_a_sum(model, poor):
+    request = {"bounds": {"speed": (-np.inf, np.inf)}, "constraints": ["speed + hours <= 11"]}
+    better = model.improve(poor, fixed="load", **request)
+    assert (better["speed"] == 2.5).all() and better["hours"].isin([7, 8]).all()
+
+
 def test_constraints_hold_even_if_nothing_was_learned():
     x = np.random.default_rng(0).random((60, 3))
     better = rf.fit(x[:, 1:], x[:, 0], **QUICK).improve(x[:9, 1:], constraints=["`0` + `1` <= 0.7"])

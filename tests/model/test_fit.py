@@ -108,6 +108,24 @@ def test_finds_three_columns_among_two_thousand_and_leaves_the_rest():
     assert not rf.fit(x, np.roll(y, 1), **QUICK | {"epochs": 5}).validation.learned
 
 
+def test_a_binary_or_mostly_zero_target_is_not_blown_up(log, poor):
+    for y in (log["yield"] > 11, (log["yield"] - 9).clip(0)):
+        model = rf.fit(log.assign(**{"yield": y}), maximize="yield", members=3)
+        assert model.validation.error < 0.8 * model.validation.baseline_error
+        assert model.improve(poor, fixed="load")["romo_predicted"].max() < 3 * y.max()
+
+
+def test_durations_huge_integers_and_missing_codes(log, poor, tmp_path):
+    odd = log.assign(hours=pd.to_timedelta(log["hours"], "h"), big=10**18 + log.index % 200)
+    better = rf.fit(odd, maximize="yield", **QUICK).improve(odd.loc[poor.index], fixed="load")
+    assert better["hours"].dtype == odd["hours"].dtype and (better["hours"] < "13h").all()
+    assert better["big"].tolist() == odd["big"][poor.index].tolist()
+    log.assign(load=log["load"].mask(log.index < 20, -200)).to_csv(tmp_path / "a.csv", index=False)
+    model = rf.fit(rf.read_table(tmp_path / "a.csv", missing=-200), maximize="yield", **QUICK)
+    coded, absent = (model.predict(poor.assign(load=value)) for value in (-200, np.nan))
+    assert coded.tolist() == absent.tolist()
+
+
 def test_points_out_a_column_that_gives_away_the_target(log, caplog):
     rf.fit(log.assign(mass=2 * log["yield"]), maximize="yield", **QUICK)
     assert "'mass' all but gives away 'yield'" in caplog.text

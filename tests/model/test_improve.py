@@ -116,6 +116,39 @@ def test_keeps_other_dtypes(model, poor, dtypes):
     assert (better["temp"].astype(float) <= 70.1).all() and (better["ligand"] == "B").all()
 
 
+def test_columns_fixed_in_fit_stay_fixed(log, poor):
+    model = rf.fit(log, maximize="yield", fixed=["load", "ligand"], **QUICK)
+    kept = ["load", "ligand", "hours"]
+    assert model.improve(poor, fixed="hours")[kept].equals(poor[kept].reset_index(drop=True))
+    assert (model.improve(poor.assign(ligand="A"), adjust="ligand")["ligand"] == "B").any()
+
+
+def test_a_suggestion_that_was_logged_cites_that_row(model, log):
+    row = log.query("ligand == 'B'")[:1]
+    better = model.improve(row.assign(ligand="A"), adjust="ligand")
+    assert better["romo_evidence"][0].split()[0] == str(row.index[0])
+
+
+def test_no_gain_is_claimed_over_a_setting_that_is_not_given(model, poor):
+    assert model.improve(poor.drop(columns="temp"), fixed="load")["romo_gain"].isna().all()
+
+
+def test_other_spellings_of_a_level_and_new_values_of_a_constant(model, poor):
+    spelled = poor.assign(ligand=poor["ligand"].str.lower(), stirred=poor["stirred"] * 1.0)
+    assert model.predict(spelled).tolist() == model.predict(poor).tolist()
+    assert (model.improve(poor.assign(site="south"), fixed="load")["romo_support"] == 0).all()
+
+
+def test_a_forced_loss_is_pointed_out(model, poor, caplog):
+    assert (
+        model.improve(poor[:1].assign(hours=8), adjust="hours", bounds={"hours": (18, 20)})[
+            "romo_gain"
+        ][0]
+        < 0
+    )
+    assert "1 rows move at a predicted loss" in caplog.text
+
+
 def test_polars_rows(model, poor):
     pd.testing.assert_frame_equal(
         model.improve(polars.from_pandas(poor), fixed="load"),

@@ -56,3 +56,4 @@ def test_logits_are_design_benchs():
 def test_multiples_of_a_step_have_tidy_digits():
     steps = np.array([0.1, 0.05, 1e-7, 2.5, 1 / 3, 1e9])
     assert multiple(np.full(6, 3.0), steps).tolist() == [0.3, 0.15, 3e-7, 7.5, 1.0, 3e9]
+    assert multiple(np.array(1_700_000_000_123.0), np.array(1.0)) == 1_700_000_000_123
