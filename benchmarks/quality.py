@@ -30,7 +30,7 @@ EXTRAS = "seconds", "worse", "worse, from the best", "covered"
 def copy(problem: Problem) -> pd.DataFrame:
     log, count = problem.log.dropna(), len(problem.starts)
     context = pd.get_dummies(pd.concat([problem.starts, log])[problem.fixed]).to_numpy(float)
-    context /= context.std(0) + 1e-12
+    context = context / (context.std(0) + 1e-12)
     distances = np.stack([np.square(context[count:] - row).sum(1) for row in context[:count]])
     near = distances <= np.quantile(distances, 0.03, axis=1, keepdims=True)
     donors = log.iloc[np.where(near, log["score"], -np.inf).argmax(1)].reset_index(drop=True)

@@ -80,7 +80,8 @@ class TreeIndex final : public Index {
   };
 
   struct Query {
-    const double* values;  // normalised under cosine
+    const double* values;
+    double scale;  // the inverse length under cosine, and otherwise 1
     int64_t excluded, visits;
     BestK& best;
   };
@@ -149,8 +150,7 @@ class TreeIndex final : public Index {
     }
     if (!std::isfinite(squared)) refuse_non_finite("queries", q);
     const double scale = kCosine ? inverse_length(squared) : 1;
-    for (int64_t c = 0; kCosine && c < width; ++c) values[c] *= scale;
-    Query query{values, excluded, 0, best};
+    Query query{values, scale, excluded, 0, best};
     levels_.size() == 1 ? visit_rows(query, 0) : visit_boxes(query, levels_.size() - 1, 0);
     return query.visits;
   }
@@ -162,7 +162,8 @@ class TreeIndex final : public Index {
                                     Doubles (&totals)[kVectors]) const {
     ++query.visits;
     for (int64_t c = 0; c < width; ++c) {
-      const Doubles q = splat(query.values[c]);
+      const Doubles q =
+          splat(kCosine && kDistance ? query.values[c] * query.scale : query.values[c]);
       ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
         const Doubles x = coordinate((node * width + c) * kFanout + v * kDoubles, q);
         totals[v] = accumulate<kDistance>(q, x, totals[v]);
@@ -178,7 +179,8 @@ class TreeIndex final : public Index {
         query, node, [&](int64_t at, Doubles) { return widen(level.low.at(at)); }, keys);
     Doubles lowest = splat(kNoRank);
     ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
-      if (kCosine) keys[v] *= load<Doubles>(inverse_lengths_.at(node * kFanout + v * kDoubles));
+      if (kCosine)
+        keys[v] *= query.scale * load<Doubles>(inverse_lengths_.at(node * kFanout + v * kDoubles));
       if (!kRbf) keys[v] = -keys[v];
       lowest = min(lowest, keys[v]);
     }

@@ -63,11 +63,16 @@ class Batches:
     def retrieve(
         self, memory: Memory, aggregation: nn.Module, settings: Settings, progress: Progress
     ) -> None:
-        found = []
-        for block in self.x.split(BLOCK):
-            found.append(memory.neighbours(block))
-            progress("Retrieving", len(found), -(-len(self.x) // BLOCK))
-        self._ids = torch.cat(found)
+        self._ids = torch.empty(len(self.x), memory.k, dtype=torch.int64)
+        # Pool rows leave themselves out by position, since projection can make two rows alike.
+        places = torch.full((len(self.x),), -1)
+        places[self.split.pool] = torch.arange(len(self.split.pool))
+        blocks = torch.arange(len(self.x)).split(BLOCK)
+        for done, rows in enumerate(blocks, 1):
+            inside, outside = rows[places[rows] >= 0], rows[places[rows] < 0]
+            self._ids[inside] = memory.index.search(self.x[inside], memory.k, places[inside])[1]
+            self._ids[outside] = memory.index.search(self.x[outside], memory.k)[1]
+            progress("Retrieving", done, len(blocks))
         self._held_ids = self._ids[self.split.held]
         for member, held in enumerate(() if settings.pool_share else self.split.held):
             # A held-out row retrieves only rows that its member trains on.

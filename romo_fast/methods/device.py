@@ -1,7 +1,7 @@
 """Where tensors live. Code at the tensor level makes them on torch's default device."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -23,9 +23,16 @@ def checked_device(name: str | torch.device) -> torch.device:
 
 @contextmanager
 def working_on(device: torch.device, gradients: bool = False) -> Iterator[None]:
-    """Make this the default device, whatever the caller's device and gradient mode."""
-    place = nullcontext() if device == torch.get_default_device() else device
-    with place, torch.inference_mode(False), torch.set_grad_enabled(gradients):
+    """Work there in float32, whatever the caller's device, precision and gradient mode."""
+    with ExitStack() as stack:
+        if device != torch.get_default_device():
+            stack.enter_context(device)
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            stack.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.set_grad_enabled(gradients))
         yield
 
 

@@ -45,6 +45,12 @@ class Memory:
             own = (self.rows.index_select(0, ids[:, 0]) - x).abs_().amax(1, keepdim=True) <= SAME
         return torch.where(own, ids[:, 1:], ids[:, :-1])
 
+    def own_labels(self, x: Tensor) -> Tensor:
+        """The label of each design that was logged, and NaN for the others."""
+        nearest = self.index.search(x, 1)[1][:, 0]
+        logged = (self.rows[nearest] - x).abs().amax(1) <= SAME
+        return torch.where(logged, self.labels[nearest], torch.nan)
+
     def recall(self, aggregation: nn.Module, x: Tensor, ids: Tensor) -> Tensor:
         """x_aggr and y_aggr side by side, for designs in any batch shape."""
         rows, labels = aggregation(x.flatten(0, -2), self.rows, self.labels, ids.flatten(0, -2))

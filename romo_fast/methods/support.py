@@ -28,7 +28,7 @@ class Support:
         self, logged: Tensor, projection: Projection, memory: Memory, ridge: float
     ) -> None:
         self.logged, self.projection, self.memory = logged, projection, memory
-        self.ridge = ridge / 10  # a looser fit would leave a residual even inside the sheet
+        self.ridge = ridge
         self.numeric = ((logged != 0) & (logged != 1)).any(0)
         x, z = logged[:SAMPLE], memory.rows[:SAMPLE]
         ids = memory.neighbours(z)

@@ -10,16 +10,20 @@ from romo_fast.search import Region, Space
 from romo_fast.tables.target import TargetScale
 
 EVIDENCE_ROWS = 5
-NOISE = 0.25  # the share of a row's own uncertainty that a credible gain must exceed
+DOUBT = 0.5  # the share of its uncertainty that a credible gain must exceed
 
 
 def credibly_better(
     surrogate: Surrogate, space: Space, own: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
-    """Per row: whether the members' mean gain outweighs their disagreement, and some noise."""
-    before = surrogate.assess(space.encode(own))
-    gains = surrogate.predict(space.encode(new)) - before.members
-    doubt = gains.std(0, correction=0) + NOISE * before.deviation
+    """Per row: whether the members' mean gain outweighs the reasons to doubt it."""
+    x = space.encode(own)
+    before, after = surrogate.predict(x), surrogate.assess(space.encode(new))
+    gains = after.members - before
+    # A logged row that scored more than the model expects may really be that good.
+    measured = surrogate.memory.own_labels(surrogate.projection(x))
+    underrated = (measured - before.mean(0)).nan_to_num().relu()
+    doubt = gains.std(0, correction=0) + DOUBT * (after.deviation + underrated)
     return (gains.mean(0) > doubt).numpy(force=True)
 
 

@@ -45,5 +45,6 @@ def id_tensor(values: Any, name: str) -> Tensor:
 
 
 def _wrap(array: np.ndarray) -> Tensor:
-    # Torch warns of read-only memory, although the kernels never write to their inputs.
-    return torch.from_numpy(array) if array.flags.writeable else torch.tensor(array)
+    # Torch warns of read-only memory, and refuses a negative stride even along a single row.
+    plain = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy(array if plain else array.copy())

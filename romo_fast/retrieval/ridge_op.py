@@ -70,8 +70,14 @@ def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> l
 
 def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
     queries, pool, labels, ids, ridge, normalization = inputs
-    if not (pool.is_cpu and ids.is_cpu and (labels is None or labels.is_cpu)):
-        raise ValueError("only some of the tensors are on the CPU: move them to one device")
+    for tensor in (queries, pool, ids) if labels is None else (queries, pool, ids, labels):
+        if not tensor.is_cpu:
+            raise ValueError("only some of the tensors are on the CPU: move them to one device")
+        wanted = torch.int64 if tensor is ids else torch.float32
+        if tensor.dtype is not wanted or not tensor.is_contiguous():
+            raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
+        if not tensor.data_ptr() and tensor.numel():
+            raise ValueError("the ridge functions need plain tensors that hold their own values")
     batch, k = ids.shape
     addresses = _addresses(queries, pool, labels, ids, saved)
     return addresses, (batch, *pool.shape, k), ridge, normalization
@@ -155,7 +161,7 @@ def ridge_op(
     Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number. On a
     GPU it never makes the host wait: a query with a bad id or value gets NaN instead of an error.
     """
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)[:2]
     if torch.is_grad_enabled() and (
         queries.requires_grad or pool.requires_grad or (labels is not None and labels.requires_grad)

@@ -21,6 +21,7 @@ from romo_fast.search.starts import Starts
 
 STAGES = (8, 1.0, 0.4), (3, 0.5, 0.15), (1, 0.2, 0.02)  # climbers per row, first and last step
 APART = 0.5  # how far, in deviations, an alternative is pushed from the earlier ones
+SCATTERED = 128
 BLOCK_ROWS, BLOCK_FEATURES = 256, 2**18  # the most that are searched at once
 COARSE = 0.01  # in deviations: a smaller move is not worth making, nor a finer grid climbing
 
@@ -82,6 +83,9 @@ class Search:
             block = slice(first, first + size)
             objective = self._objective(found[block, :turn])
             found[block, turn] = self._best(objective, self.region[block], partial(report, first))
+            same = (found[block, :turn] == found[block, turn, None]) | ~self.region.free
+            for row in np.flatnonzero(same.all(2).any(1)).tolist():
+                found[first + row, turn] = self._another(objective, self.region[[first + row]], row)
             progress("Searching", done := number * self.steps, len(jobs) * self.steps)
         return found
 
@@ -103,6 +107,14 @@ class Search:
         if len(self.coarse):
             best = climb_grid(objective, best, region, self.space, self.coarse)
         return best
+
+    def _another(self, objective: Objective, region: Region, row: int) -> np.ndarray:
+        """The best of some scattered designs, for a climb that was hemmed in by earlier answers."""
+        low, high = (end.clip(-1e15, 1e15) for end in (region.low, region.high))
+        scattered = low + (high - low) * np.random.default_rng(0).random((SCATTERED, low.shape[1]))
+        designs = settle(region[[0] * SCATTERED], scattered)
+        values = objective(self.space.encode(designs), torch.full((SCATTERED,), row))
+        return designs[int(values.argmax())]
 
     def _climb(
         self,
@@ -139,7 +151,7 @@ class Search:
                 return self._value(x)
             own_pits = pits.unflatten(0, taken.shape[:2])[rows]
             distances = torch.linalg.vector_norm(x[:, None] - own_pits, dim=2).amin(1)
-            return self._value(x) - 2 * (1 - distances / APART).relu() - 200 * (distances < 1e-4)
+            return self._value(x) - 20 * (1 - distances / APART).relu() - 200 * (distances < 1e-4)
 
         return objective
 

@@ -102,10 +102,15 @@ def _rule(
         if not old and name in (schema.target, *schema.ignored):
             raise ValueError(f"{text} refers to {name!r}, which is not one of the model's inputs.")
         number = None if old else schema.numbers.get(name)
-        if number is not None and region.free[number] and not schema.classes[number]:
+        if number is not None and region.free[number]:
+            if schema.classes[number]:
+                raise ValueError(
+                    f"{name!r} does not hold numbers, so {text} cannot limit it. Give it levels, "
+                    "or store it as numbers."
+                )
             coefficients[number] = coefficient
         else:
-            known = 1 if (name, old) == CONSTANT else present_values(rows, name, text)
+            known = 1 if (name, old) == CONSTANT else present_values(schema, rows, name, text)
             limit, size = limit - coefficient * known, size + abs(coefficient * known)
     if relation in ("<", ">"):  # inside by a hundredth of the smallest step that the sum can take
         slack = -min(0.01 * abs(coefficients * region.grid)[coefficients != 0], default=1e-300)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.search import Region, Space
+from romo_fast.search.region import multiple
 from romo_fast.tables.columns import Column, level_codes
 from romo_fast.tables.designs import to_values
 from romo_fast.tables.expressions import numbers_of
@@ -21,7 +22,7 @@ class Limits:
     """Narrows `region` in place. Its methods take an input's number, and the user's name for it."""
 
     def __init__(self, schema: Schema, space: Space, rows: pd.DataFrame, free: np.ndarray) -> None:
-        self.inputs, self.rows = schema.inputs, rows
+        self.schema, self.inputs, self.rows = schema, schema.inputs, rows
         low, high = np.array([(column.low, column.high) for column in self.inputs]).T
         high = np.where(schema.classes, schema.classes - 1, high)
         whole = np.array([column.kind == "integer" for column in self.inputs])
@@ -83,7 +84,9 @@ class Limits:
     def max_change(self, number: int, name: Hashable, change: Any) -> None:
         if not (isinstance(change, int | float | np.number) and change >= 0):
             raise ValueError(f"The largest change of {name!r} must be 0 or more, not {change!r}.")
-        now = present_values(self.rows, self.inputs[number].source, "its largest change")
+        now = present_values(
+            self.schema, self.rows, self.inputs[number].source, "its largest change"
+        )
         self.narrow(number, now - change, now + change, f"a change of at most {change:g}")
 
     def narrow(self, number: int, low: np.ndarray, high: np.ndarray, reason: str) -> None:
@@ -96,6 +99,12 @@ class Limits:
         for dtype in (np.float32, np.float16):
             self._keep_within(dtype)
         region = self.region
+        for ends in (region.low, region.high):  # 0.7 * 90 allows 63, although it rounds to less
+            with np.errstate(invalid="ignore"):
+                nearest = multiple(np.rint(ends / region.grid), region.grid)
+                np.copyto(
+                    ends, nearest, where=region.stepped & (abs(ends - nearest) < 1e-8 * region.grid)
+                )
         for row, number in np.argwhere(np.isnan(region.nearest_own()) & region.free):
             column = self.inputs[number]
             raise ValueError(
@@ -108,8 +117,16 @@ class Limits:
 
     def _keep_within(self, narrow: Any) -> None:
         """Draw the bounds of columns of this dtype in to its numbers, which a cast cannot cross."""
-        single = {name for name, dtype in self.rows.dtypes.items() if dtype == narrow}
-        numbers = [n for n, c in enumerate(self.inputs) if c.source in single and not c.levels]
+        single = {
+            name
+            for name, dtype in self.rows.dtypes.items()
+            if getattr(dtype, "numpy_dtype", dtype) == narrow
+        }
+        numbers = [
+            n
+            for n, c in enumerate(self.inputs)
+            if c.source in single and not c.levels and not self.region.stepped[n]
+        ]
         low, high = self.region.low[:, numbers], self.region.high[:, numbers]
         with np.errstate(over="ignore"):
             first, last = low.astype(narrow), high.astype(narrow)
@@ -119,9 +136,11 @@ class Limits:
         self.region.high[:, numbers] = np.where(first <= last, last, high)
 
 
-def present_values(rows: pd.DataFrame, name: Hashable, needed_by: str) -> np.ndarray:
+def present_values(
+    schema: Schema, rows: pd.DataFrame, name: Hashable, needed_by: str
+) -> np.ndarray:
     numbers = numbers_of(rows, name)
-    for row in rows.index[np.isnan(numbers)]:
+    for row in rows.index[np.isnan(numbers) | np.isin(numbers, schema.missing)]:
         raise ValueError(f"Row {row} has no value for {name!r}, which {needed_by} needs.")
     return numbers
 

@@ -74,6 +74,14 @@ def test_a_held_out_block_of_time_retrieves_nothing_from_itself(random):
         assert (retrieved[..., -1][y == 1] == 0).all()
 
 
+def test_a_row_with_twins_does_not_retrieve_its_own_label(random):
+    x, labels, settings = torch.arange(60.0)[:, None] // 3, torch.eye(60)[7], Settings(k=2)
+    split = split_rows(60, 1, 2, settings, False, random)
+    batches, memory = Batches(x, labels, split), Memory(x[split.pool], labels[split.pool], settings)
+    batches.retrieve(memory, RidgeAggregation(), settings, silent)
+    assert batches.of(torch.tensor([6, 7, 8]))[1][:, -1].tolist() == [0.5, 0, 0.5]
+
+
 def test_the_gaussian_process_interpolates_and_finds_the_relevant_column(random):
     x = torch.randn(200, 4, generator=random)
     process = fit_gaussian_process(

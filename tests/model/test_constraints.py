@@ -80,6 +80,26 @@ def test_open_bounds_on_a_column_of_levels_in_a_sum(model, poor):
     assert (better["speed"] == 2.5).all() and better["hours"].isin([7, 8]).all()
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "Float32", "float32[pyarrow]"])
+def test_rounding_neither_leaves_a_grid_nor_crosses_a_bound(model, poor, dtype):
+    rows = poor.assign(hours=90, speed=0.7).astype({"speed": dtype, "water": dtype})
+    better = model.improve(
+        rows,
+        fixed="load",
+        bounds={"hours": (63, 99), "speed": (0.75, 0.8), "water": (0, 0.3)},
+        steps={"speed": 0.1},
+        constraints=["hours <= 0.7 * old(hours)"],
+    )
+    assert better["hours"].tolist() == [63] * 6 and better["hours"].dtype == np.int64
+    assert (better["water"].astype(float) <= 0.3).all()
+    assert better["speed"].equals(pd.Series([0.8] * 6).astype(dtype))
+
+
+def test_alternatives_fill_a_coarse_grid(model, poor):
+    better = model.improve(poor[:1].assign(cement=41), adjust="cement", steps={"cement": 5}, n=9)
+    assert sorted(better["cement"]) == list(range(45, 90, 5))
+
+
 def test_constraints_hold_even_if_nothing_was_learned():
     x = np.random.default_rng(0).random((60, 3))
     better = rf.fit(x[:, 1:], x[:, 0], **QUICK).improve(x[:9, 1:], constraints=["`0` + `1` <= 0.7"])
@@ -108,6 +128,7 @@ def test_constraints_hold_even_if_nothing_was_learned():
         ({"adjust": ["tmep"]}, "Did you mean 'temp'"),
         ({"constraints": ["purity > 0.5"]}, "not one of the model's inputs"),
         ({"constraints": ["ligand <= 1"]}, "does not hold numbers"),
+        ({"constraints": ["stirred + speed <= 1"]}, "'stirred' does not hold numbers"),
         ({"constraints": ["water * cement <= 9"]}, "must be linear"),
         ({"constraints": ["water <="]}, "missing"),
         ({"constraints": ["__import__('os').getcwd() <= 1"]}, "Cannot read"),

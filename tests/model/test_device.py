@@ -19,6 +19,19 @@ def test_the_callers_default_device_and_gradient_mode_do_not_matter(log, poor, t
     assert elsewhere.equals(job())
 
 
+def test_the_callers_precision_does_not_matter():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 60))
+    wanted = rf.fit(x, x[:, 0], **QUICK).predict(x)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu"):
+            assert rf.fit(x, x[:, 0], **QUICK).predict(x).tolist() == wanted.tolist()
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.parametrize(("device", "message"), [("tpu", "must be 'cpu'"), ("cuda:99", "GPUs")])
 def test_a_device_that_is_not_there(log, device, message):
     with pytest.raises(ValueError, match=message):

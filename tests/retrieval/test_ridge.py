@@ -142,6 +142,21 @@ def test_errors_name_their_cause(change, message):
         rf.ridge_aggregate(**good | change)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_tracing_and_tensors_without_values():
+    queries, pool, _, ids = (tensor.detach().contiguous() for tensor in problem())
+
+    def weights(queries):
+        return rf.ridge_weights(queries, pool, ids)
+
+    assert torch.jit.trace(weights, queries + 1)(queries).equal(weights(queries))
+    assert weights(queries.numpy()[::-1][::-1]).tolist() == weights(queries).tolist()
+    with pytest.raises((ValueError, RuntimeError)):
+        torch.func.functionalize(weights)(queries)
+    with pytest.raises(ValueError, match="contiguous float32"):
+        torch.ops.romo_fast.ridge(queries.bfloat16(), pool, None, ids, 0.1, 0)
+
+
 @pytest.mark.parametrize("with_labels", [True, False])
 def test_opcheck(with_labels):
     queries, pool, labels, ids = problem()

@@ -86,6 +86,12 @@ def test_identical_rows(similarity, width):
     assert (ids == np.arange(5)).all()
 
 
+def test_orthogonal_rows_tie_under_cosine():
+    pool = np.random.default_rng(0).integers(1, 60, (5000, 1)) * np.array([[3, -1]])
+    scores, ids = rf.Index(pool, "cosine").search([[1, 3]], 4)
+    assert ids.tolist() == [[0, 1, 2, 3]] and (scores == 0).all()
+
+
 @pytest.mark.parametrize("width", [2, 50])
 def test_a_zero_vector_has_cosine_zero(width):
     pool = 1 + np.random.default_rng(0).random((3000, width))
