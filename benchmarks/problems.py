@@ -211,7 +211,11 @@ def dirty(seed: int) -> Problem:
     for name in log.columns[:-1]:
         log.loc[rng.random(len(log)) < 0.03, name] = np.nan
         log.loc[rng.random(len(log)) < 0.002, name] *= 100
-    return Problem(log, problem.fixed, problem.starts, problem.truth, problem.ceiling)
+
+    def truth(designs: pd.DataFrame) -> np.ndarray:
+        return np.exp(1.5 * problem.truth(designs))
+
+    return Problem(log, problem.fixed, problem.starts, truth, np.exp(1.5 * problem.ceiling))
 
 
 def recipe(seed: int, rows: int = 700) -> Problem:

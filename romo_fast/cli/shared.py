@@ -1,4 +1,4 @@
-"""Options and helpers that several commands use."""
+"""What several commands use: options, lists, progress bars and a cluster."""
 
 import csv
 import json

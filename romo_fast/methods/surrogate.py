@@ -16,7 +16,7 @@ from romo_fast.methods.support import Support
 from romo_fast.search import Landscape
 
 BLOCK = 512  # designs that are evaluated at once
-PROVEN = 0.99  # a search discounts what is predicted beyond this quantile of the labels
+PROVEN = 0.99  # what is predicted beyond this quantile of the labels is discounted and doubted
 
 
 class Assessment(NamedTuple):
@@ -46,6 +46,10 @@ class Surrogate:
     def support(self) -> Support:
         return Support(self.logged, self.projection, self.memory, self.settings.ridge or 0)
 
+    @cached_property
+    def proven(self) -> Tensor:
+        return self.labels.quantile(PROVEN)
+
     def predict(self, x: Tensor) -> Tensor:
         """Each member's prediction: (members, designs)."""
         return torch.cat([self._members(self.projection(block)) for block in x.split(BLOCK)], 1)
@@ -58,7 +62,8 @@ class Surrogate:
             parts.append((self._members(z, ids).T, self.support.remoteness(block, z, ids), ids))
         members, remoteness, ids = map(torch.cat, zip(*parts, strict=True))
         spread = (members - members.mean(1, keepdim=True)).square().mean(1)
-        variance = local_variance(self.variances, ids) * remoteness + spread
+        unproven = (members.mean(1) - self.proven).relu()
+        variance = local_variance(self.variances, ids) * remoteness + spread + (unproven / 2) ** 2
         return Assessment(members.T, variance.sqrt(), 1 / remoteness, ids)
 
     def landscape(self, free: Tensor, smooth: Tensor) -> Landscape:
@@ -67,7 +72,6 @@ class Surrogate:
         if not self.settings.guard:
             return Landscape(lambda x: self.predict(x).mean(0), None, *log)
         cost = self.support.guard(free, float(self.variances.mean().sqrt()))
-        proven = self.labels.quantile(PROVEN)
 
         def value(x: Tensor) -> Tensor:
             if len(x) > BLOCK:
@@ -75,7 +79,7 @@ class Surrogate:
             z = self.projection(x)
             ids = self.memory.neighbours(z)
             label = self._members(z, ids).mean(0)
-            beyond = (label - proven).relu()
+            beyond = (label - self.proven).relu()
             return label - beyond + beyond.log1p() - self.settings.guard * cost(x, z, ids)
 
         directions = self.support.directions(free, smooth) if smooth.any() else None

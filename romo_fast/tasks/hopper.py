@@ -29,7 +29,7 @@ POLICIES_PER_JOB = 8
 def load(seed: int, data: Path | None = None) -> Task:
     """The task on Design-Bench's policies in `data`, or else on our own. No seed changes it."""
     if not all(map(find_spec, ["gymnasium", "joblib", "mujoco", "stable_baselines3"])):
-        raise ImportError("The Hopper task needs an extra: pip install 'romo-fast[hopper]'")
+        raise ImportError("The Hopper task needs an extra. In a clone: pip install '.[hopper]'")
     policies = build_policies() if data is None else read_policies(data)
     scores = label(policies)
     source = "our own PPO policies" if data is None else "the given policies"

@@ -91,5 +91,5 @@ def test_a_policy_that_is_not_finite_has_no_score(policies):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(ImportError, match=r"romo-fast\[hopper\]"):
+    with pytest.raises(ImportError, match=r"\[hopper\]"):
         hopper.load(0)
