@@ -1,6 +1,6 @@
 """Problems with a known true score, for judging suggestions.
 
-Each takes a seed. `CORE` and `VARIED` shaped the defaults; `UNSEEN` did not.
+Each takes a seed. The defaults were tuned on `CORE` and `VARIED`, and not on `UNSEEN`.
 """
 
 from collections.abc import Callable

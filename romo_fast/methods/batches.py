@@ -82,9 +82,11 @@ class Batches:
             seen = Memory(memory.rows[rows], memory.labels[rows], settings)
             self._held_ids[member] = rows[seen.neighbours(self.x[held])]
         self._recall = lambda x, ids: memory.recall(aggregation, x, ids)
-        self._retrieved = (
-            None if list(aggregation.parameters()) else self._recall(self.x, self._ids)
-        )
+        self._retrieved = None
+        if not list(aggregation.parameters()):
+            self._retrieved = self.x.new_empty(len(self.x), self.x.shape[1] + 1)
+            for rows in blocks:
+                self._retrieved[rows] = self._recall(self.x[rows], self._ids[rows])
 
     def of(self, rows: Tensor) -> Batch:
         x, y = embedding(rows, self.x), self.y[rows]

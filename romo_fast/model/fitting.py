@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Hashable
+from dataclasses import replace
 from hashlib import md5
 from typing import Any
 
@@ -64,6 +65,7 @@ def fit(
     with working_on(place, gradients=True):
         space = Space.fit(rows.values, schema.classes, chosen.standardize, logits=chosen.paper)
         x = space.encode(rows.values)
+        rows = replace(rows, values=np.empty(0))  # frees the largest array
         groups, first = _distinct(x.numpy(force=True))
         means = torch.tensor(np.bincount(groups, labels) / np.bincount(groups)).float()
         features = torch.tensor(space.columns), torch.tensor(free[space.columns])
