@@ -11,7 +11,7 @@ from romo_fast.retrieval.ridge_op import NORMALIZATIONS, ridge_op
 SAME = 1e-4  # not 0: projecting wide rows rounds differently from batch to batch
 
 
-class _UncheckedRidge(RidgeAggregation):
+class UncheckedRidge(RidgeAggregation):
     """For inner loops, where a GPU should not wait for a check of what is known to be valid."""
 
     def forward(
@@ -24,7 +24,7 @@ class _UncheckedRidge(RidgeAggregation):
 def aggregation_for(settings: Settings, width: int, generator: torch.Generator) -> nn.Module:
     if settings.method.endswith("-attention"):
         return AttentionAggregation(width, settings.gamma, generator)
-    return _UncheckedRidge(settings.ridge or 0, settings.normalize)
+    return UncheckedRidge(settings.ridge or 0, settings.normalize)
 
 
 class Memory:

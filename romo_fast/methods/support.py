@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from romo_fast.methods.device import seeded
-from romo_fast.methods.memory import Memory
+from romo_fast.methods.memory import Memory, UncheckedRidge
 from romo_fast.methods.projection import Projection, principal_axes
-from romo_fast.retrieval.ridge_op import ridge_op
 
 SAMPLE = 2048  # logged rows that stand for the log's geometry
 USUAL = 0.9  # the quantile of their measures that counts as usual
@@ -28,7 +27,7 @@ class Support:
         self, logged: Tensor, projection: Projection, memory: Memory, ridge: float
     ) -> None:
         self.logged, self.projection, self.memory = logged, projection, memory
-        self.ridge = ridge
+        self.rebuild = UncheckedRidge(ridge, "affine")
         self.numeric = ((logged != 0) & (logged != 1)).any(0)
         x, z = logged[:SAMPLE], memory.rows[:SAMPLE]
         ids = memory.neighbours(z)
@@ -86,10 +85,8 @@ class Support:
         return directions
 
     def _residual(self, x: Tensor, z: Tensor, ids: Tensor) -> Tensor:
-        pool = self.memory.rows, self.memory.labels
-        return x - self.projection.lift(
-            ridge_op(z.contiguous(), *pool, ids.contiguous(), self.ridge, 0)[0]
-        )
+        rebuilt, _ = self.rebuild(z, self.memory.rows, self.memory.labels, ids)
+        return x - self.projection.lift(rebuilt)
 
     def _offset(self, x: Tensor, ids: Tensor) -> Tensor:
         return x - torch.nn.functional.embedding_bag(ids, self.logged, mode="mean")

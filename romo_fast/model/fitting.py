@@ -67,15 +67,17 @@ def fit(
         x = space.encode(rows.values)
         rows = replace(rows, values=np.empty(0))  # frees the largest array
         groups, first = _distinct(x.numpy(force=True))
-        means = torch.tensor(np.bincount(groups, labels) / np.bincount(groups)).float()
+        means = np.bincount(groups, labels) / np.bincount(groups)
         features = torch.tensor(space.columns), torch.tensor(free[space.columns])
         x = x if len(first) == len(x) else x[first]
         surrogate, kept, held_out = fit_surrogate(
-            x, means, *features, chosen, seed, rows.dated, progress
+            x, torch.tensor(means).float(), *features, chosen, seed, rows.dated, progress
         )
 
     predicted = held_out.double().numpy(force=True)
-    validation = validate(rows.y, labels, groups, scale.to_target(predicted), predicted, rows.dated)
+    validation = validate(
+        rows.y, labels, groups, means, scale.to_target(predicted), predicted, rows.dated
+    )
     if not validation.learned:
         logger.warning(
             "The model learned nothing about %r that chance could not explain, so it will "

@@ -102,13 +102,7 @@ class Model:
             )
         said = pd.DataFrame({"romo_row": table.index[source].to_flat_index()} | said)
         said.loc[leaves_constants(self.schema, table)[source], "romo_support"] = 0.0
-        if forced := (
-            (said["romo_gain"] < 0).groupby(source).all() & ~region.own_is_feasible()
-        ).sum():
-            message = (
-                "%s rows move at a predicted loss, to meet the constraints or the logged range."
-            )
-            logger.warning(message, f"{forced:,}")
+        _point_out_losses(said["romo_gain"].to_numpy().reshape(-1, n), region)
         frame = to_frame(self.schema, table.iloc[source], region.own[source], designs)
         frame = pd.concat([frame.drop(columns=list(said), errors="ignore"), said], axis=1)
         best_first = np.lexsort((-self.scale.sign * said["romo_predicted"], source))
@@ -159,6 +153,12 @@ class Model:
             counts = f"{stays.sum():,} of {len(own):,}"
             logger.warning("%s rows come back unchanged: %s.", counts, why)
         return np.where(stays[:, None, None], own[:, None], found)
+
+
+def _point_out_losses(gains: np.ndarray, region: Region) -> None:
+    if forced := ((gains < 0).all(1) & ~region.own_is_feasible()).sum():
+        message = "%s rows move at a predicted loss, to meet the constraints or the logged range."
+        logger.warning(message, f"{forced:,}")
 
 
 def load(path: AnyPath, device: str | torch.device = "cpu") -> Model:

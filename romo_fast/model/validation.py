@@ -32,14 +32,14 @@ def validate(
     y: np.ndarray,
     labels: np.ndarray,
     groups: np.ndarray,
+    means: np.ndarray,
     predicted: np.ndarray,
     predicted_labels: np.ndarray,
     dated: bool,
 ) -> Validation:
-    """`groups` numbers the rows' distinct designs, and the predictions are per design."""
+    """`groups` numbers the rows' distinct designs, and their mean labels and predictions follow."""
     known = np.isfinite(predicted[groups])
     actual, guessed = y[known], predicted[groups][known]
-    means = np.bincount(groups, labels) / np.bincount(groups)
     held = np.isfinite(predicted)
     evidence = np.arctanh(0.999 * _correlation(means[held], predicted_labels[held])) * math.sqrt(
         max(held.sum() - 3, 0)

@@ -21,7 +21,7 @@ from romo_fast.search.starts import Starts
 
 STAGES = (8, 1.0, 0.4), (3, 0.5, 0.15), (1, 0.2, 0.02)  # climbers per row, first and last step
 APART = 0.5  # how far, in deviations, an alternative is pushed from the earlier ones
-SCATTERED = 128
+SCATTERED = 128  # random designs to try, when a climb only repeats an earlier alternative
 BLOCK_ROWS, BLOCK_FEATURES = 256, 2**18  # the most that are searched at once
 COARSE = 0.01  # in deviations: a smaller move is not worth making, nor a finer grid climbing
 
