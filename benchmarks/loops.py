@@ -50,8 +50,7 @@ def compare(task: str, hidden: tuple[int, ...], steps: int) -> None:
 
     @torch.no_grad()
     def our_ascent() -> None:
-        value = surrogate.landscape(free, free).value
-        ascend(value, start, box, sizes, lambda _: None)
+        ascend(surrogate.landscape(free, free).slope, start, box, sizes, lambda _: None)
 
     ours, theirs = seconds(our_ascent), seconds(lambda: plain.ascend(start, free, low, high, steps))
     trained = round(rows * (1 - settings.pool_share) * (1 - settings.valid_share))

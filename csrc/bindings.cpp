@@ -111,6 +111,7 @@ PYBIND11_MODULE(_core, module) {
   py::class_<cpu::Index>(module, "Index")
       .def(py::init(&build_index))
       .def("search", search)
+      .def("tracker", &cpu::Index::tracker, py::keep_alive<0, 1>())
       .def("pool", copy_pool)
       .def_readonly("sigma", &cpu::Index::sigma)
       .def_property_readonly("nbytes", &cpu::Index::bytes)

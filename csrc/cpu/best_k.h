@@ -78,13 +78,16 @@ class Lowest {
 
 using BestK = Lowest<Doubles>;  // of ranks
 
-// Writes one query's answer.
+// Writes one place in one query's answer.
+ROMO_INLINE void write(const SearchRequest& request, int64_t query, int64_t position,
+                       const Ranking& ranking, double rank) {
+  request.ids[query * request.k + position] = ranking.id(rank);
+  request.scores[query * request.k + position] = ranking.score(rank);
+}
+
 inline void answer(const SearchRequest& request, int64_t query, const Ranking& ranking,
                    BestK& best) {
-  best.take([&](int64_t position, double rank) {
-    request.ids[query * request.k + position] = ranking.id(rank);
-    request.scores[query * request.k + position] = ranking.score(rank);
-  });
+  best.take([&](int64_t position, double rank) { write(request, query, position, ranking, rank); });
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ ROMO_PRAGMA(GCC target(ROMO_FEATURES))
 
 #include "cpu/ridge.h"
 #include "cpu/scan_index.h"
+#include "cpu/tracker.h"
 #include "cpu/tree_index.h"
 
 namespace romo::cpu {

@@ -18,6 +18,8 @@ class Index {
   virtual void copy_pool(float* out) const = 0;
   virtual int64_t bytes() const = 0;
   virtual const char* layout() const = 0;
+  // A view that is faster for queries that lie near the last call's; null if there is none.
+  virtual std::unique_ptr<Index> tracker() const { return nullptr; }
 
   int64_t rows = 0, width = 0;
   double sigma = 0;

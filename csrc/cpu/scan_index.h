@@ -10,6 +10,8 @@ namespace {
 
 class ScanIndex final : public Index {
  public:
+  static constexpr int kAtOnce = 4;  // rows that are rescored together
+
   ScanIndex(Matrix pool, const Ranking& ranking, double spread)
       : ranking_(ranking),
         copy_(pool.rows * pool.width),
@@ -23,6 +25,12 @@ class ScanIndex final : public Index {
   }
 
   void search(const SearchRequest& request) const override {
+    select(request, [&](int64_t query, BestK& best) { answer(request, query, ranking_, best); });
+  }
+
+  // Calls deliver(query, its best k ranks), on any thread.
+  void select(const SearchRequest& request,
+              const std::function<void(int64_t, BestK&)>& deliver) const {
     const int64_t count = request.queries.rows, k = request.k;
     const int64_t threads = threads_for((count + 3) * cycles(rows, width, k));
     // A group of queries shares one pass over the pool. Too few groups to occupy the threads
@@ -41,16 +49,49 @@ class ScanIndex final : public Index {
       for (Query& query : scan.queries) {
         rescore(query);
         if (slices == 1) {
-          answer(request, query.number, ranking_, query.best);
+          deliver(query.number, query.best);
         } else {
           double* out = partial.at((query.number * slices + slice) * k);
           query.best.take([&](int64_t position, double rank) { out[position] = rank; });
         }
       }
     });
-    if (slices > 1) merge(request, partial.at(0), slices * k);
+    if (slices == 1) return;
+    const Buffer<double> merged(BestK::size(k));
+    for (int64_t q = 0; q < count; ++q) {
+      BestK best(merged.at(0), k);
+      for (int64_t i = 0; i < slices * k; ++i) best.insert(partial[q * slices * k + i]);
+      deliver(q, best);
+    }
   }
 
+  // Inserts the exact ranks of row_at(0) ... row_at(count - 1).
+  template <class RowAt>
+  ROMO_INLINE void rank_rows(const float* query, double inverse_length, int64_t count, RowAt row_at,
+                             BestK& best) const {
+    const bool rbf = ranking_.similarity == Similarity::kRbf;
+    for (int64_t first = 0; first < count; first += kAtOnce) {
+      const int64_t some = std::min<int64_t>(kAtOnce, count - first);
+      const float* chosen[kAtOnce];
+      double keys[kAtOnce];
+      for (int64_t i = 0; i < kAtOnce; ++i) {
+        chosen[i] = pool_.row(row_at(first + std::min(i, some - 1)));
+      }
+      rbf ? measure<true, kAtOnce>(query, chosen, width, keys)
+          : measure<false, kAtOnce>(query, chosen, width, keys);
+      for (int64_t i = 0; i < some; ++i) {
+        const int64_t row = row_at(first + i);
+        if (ranking_.similarity == Similarity::kCosine) {
+          keys[i] *= sketch_.inverse_lengths[row] * inverse_length;
+        }
+        best.insert(ranking_.rank(rbf ? keys[i] : -keys[i], row));
+      }
+    }
+  }
+
+  std::unique_ptr<Index> tracker() const override;
+  const Ranking& ranking() const { return ranking_; }
+  Matrix pool() const { return pool_; }
   void copy_pool(float* out) const override { std::copy_n(pool_.data, rows * width, out); }
   int64_t bytes() const override { return copy_.bytes() + sketch_.bytes() + 16 * width; }
   const char* layout() const override { return "scan"; }
@@ -211,36 +252,10 @@ class ScanIndex final : public Index {
 
   // Moves the pending candidates to the list of exact ranks.
   __attribute__((noinline)) void rescore(Query& query) const {
-    constexpr int kAtOnce = 4;
     drop_rejected(query);
-    for (int64_t first = 0; first < query.pending; first += kAtOnce) {
-      const int64_t count = std::min<int64_t>(kAtOnce, query.pending - first);
-      const float* chosen[kAtOnce];
-      double keys[kAtOnce];
-      for (int64_t i = 0; i < kAtOnce; ++i) {
-        chosen[i] = pool_.row(query.candidates[first + std::min(i, count - 1)].row);
-      }
-      const bool rbf = ranking_.similarity == Similarity::kRbf;
-      rbf ? measure<true, kAtOnce>(query.values, chosen, width, keys)
-          : measure<false, kAtOnce>(query.values, chosen, width, keys);
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t row = query.candidates[first + i].row;
-        if (ranking_.similarity == Similarity::kCosine) {
-          keys[i] *= sketch_.inverse_lengths[row] * query.inverse_length;
-        }
-        query.best.insert(ranking_.rank(rbf ? keys[i] : -keys[i], row));
-      }
-    }
+    const auto row_at = [&](int64_t i) -> int64_t { return query.candidates[i].row; };
+    rank_rows(query.values, query.inverse_length, query.pending, row_at, query.best);
     query.pending = 0;
-  }
-
-  void merge(const SearchRequest& request, const double* ranks, int64_t per_query) const {
-    const Buffer<double> list(BestK::size(request.k));
-    for (int64_t q = 0; q < request.queries.rows; ++q) {
-      BestK best(list.at(0), request.k);
-      for (int64_t i = 0; i < per_query; ++i) best.insert(ranks[q * per_query + i]);
-      answer(request, q, ranking_, best);
-    }
   }
 
   const Ranking ranking_;

@@ -12,6 +12,7 @@ from romo_fast.methods.memory import Memory
 from romo_fast.methods.method import Method
 from romo_fast.methods.projection import Projection
 from romo_fast.methods.settings import Settings
+from romo_fast.methods.slope import Slope, has_slope
 from romo_fast.methods.support import Support
 from romo_fast.search import Landscape
 
@@ -70,7 +71,9 @@ class Surrogate:
         """What a search climbs, given masks of the features that it may move, and by gradient."""
         log = self.logged, self.labels, self.projection.used(self.logged)
         if not self.settings.guard:
-            return Landscape(lambda x: self.predict(x).mean(0), None, *log)
+            direct = self.process is None and has_slope(self.method, self.aggregation)
+            slope = Slope(self.method, self.blend, self.memory) if direct else None
+            return Landscape(lambda x: self.predict(x).mean(0), None, *log, slope)
         cost = self.support.guard(free, float(self.variances.mean().sqrt()))
 
         def value(x: Tensor) -> Tensor:

@@ -103,6 +103,15 @@ class Index:
         self._check(queries.shape, k, None)
         return self._engine.search(float_tensor(queries.detach(), "queries"), k, None)
 
+    def tracking(self) -> "Index":
+        """A view with the same answers, which come sooner when each query lies near the one in
+        its place in the last call, as in an ascent. It keeps a copy of those queries."""
+        view = object.__new__(Index)
+        vars(view).update(vars(self))
+        if isinstance(self._engine, core.Index):
+            view._engine = self._engine.tracker() or self._engine
+        return view
+
     def _search_on_gpu(self, queries: Any, k: int, exclude: Any) -> tuple[Any, Any]:
         rows = float_tensor(queries, "queries").detach().to(self._engine.device)
         if (exclude := self._check(rows.shape, k, exclude)) is not None:

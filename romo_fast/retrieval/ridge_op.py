@@ -170,6 +170,12 @@ def ridge_op(
     return _forward(queries, pool, labels, *rest)[:2]
 
 
+def ridge_with_pullback(*inputs: Any) -> tuple[Tensor, Tensor, Callable[..., Tensor]]:
+    """`ridge_op` without autograd: its results, and the map from their gradients to the queries'."""
+    first, y, saved = _forward(*inputs)
+    return first, y, lambda *upstream: _backward(*inputs, saved, *upstream, (True, False, False))[0]
+
+
 _INPUTS = "Tensor queries, Tensor pool, Tensor? labels, Tensor ids, float ridge, int normalization"
 _UPSTREAM = "Tensor saved, Tensor? d_first, Tensor? d_y, bool[] wanted"
 _library = torch.library.Library("romo_fast", "DEF")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from romo_fast.search.landscape import value_and_gradient
+from romo_fast.search.landscape import Slope
 from romo_fast.search.polytope import Polytope
 
 MOMENTUM = 0.6
@@ -13,7 +13,7 @@ PROBE = 0.02  # the length of the trial step that finds which directions the con
 
 
 def ascend(
-    value: Callable[[Tensor], Tensor],
+    slope: Slope,
     x: Tensor,
     polytope: Polytope,
     sizes: Iterable[float],
@@ -23,11 +23,11 @@ def ascend(
     """Step by each size times heading(x, gradient). Returns each path's best point and value."""
     best, best_values = x, torch.full_like(x[:, 0], -torch.inf)
     for size in (*sizes, None):
-        values, gradient = (value(x), x) if size is None else value_and_gradient(value, x)
+        values, gradient = slope(x)
         best = torch.where((values > best_values)[:, None], x, best)
         best_values = torch.fmax(values, best_values)
         if size is not None:
-            x = polytope.project(torch.add(x, heading(x, gradient.nan_to_num_()), alpha=size))
+            x = polytope.project(torch.add(x, heading(x, gradient.nan_to_num()), alpha=size))
             on_step(x)
     return best, best_values
 

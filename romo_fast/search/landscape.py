@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+Slope = Callable[[Tensor], tuple[Tensor, Tensor]]  # from designs to their values and gradients
+
 
 class Landscape(NamedTuple):
     value: Callable[[Tensor], Tensor]  # (designs, features) -> (designs,), differentiable
@@ -13,6 +15,7 @@ class Landscape(NamedTuple):
     logged: Tensor  # rows to start from
     labels: Tensor
     used: Tensor  # masks the features that the value depends on
+    slope: Slope | None = None  # for an ascent's steps, where that is faster than autograd
 
 
 class Objective(Protocol):

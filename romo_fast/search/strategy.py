@@ -11,7 +11,7 @@ from torch import Tensor
 from romo_fast.progress import Progress, silent
 from romo_fast.search.ascent import Steering, ascend
 from romo_fast.search.grid import climb_grid
-from romo_fast.search.landscape import Landscape, Objective
+from romo_fast.search.landscape import Landscape, Objective, value_and_gradient
 from romo_fast.search.levels import LevelMoves
 from romo_fast.search.polytope import Polytope
 from romo_fast.search.region import Region
@@ -82,14 +82,15 @@ class Search:
         for number, (first, turn) in enumerate(jobs, 1):
             block = slice(first, first + size)
             objective = self._objective(found[block, :turn])
-            found[block, turn] = self._best(objective, self.region[block], partial(report, first))
+            on_block = partial(report, first)
+            found[block, turn] = self._best(objective, self.region[block], on_block, turn == 0)
             same = (found[block, :turn] == found[block, turn, None]) | ~self.region.free
             for row in np.flatnonzero(same.all(2).any(1)).tolist():
                 found[first + row, turn] = self._another(objective, self.region[[first + row]], row)
             progress("Searching", done := number * self.steps, len(jobs) * self.steps)
         return found
 
-    def _best(self, objective: Objective, region: Region, on_step: OnStep) -> np.ndarray:
+    def _best(self, objective: Objective, region: Region, on_step: OnStep, first_turn: bool) -> np.ndarray:
         own = self.space.encode(region.own)
         x = self.starts.of(own)
         rows = torch.arange(len(x)).repeat_interleave(x.shape[1])
@@ -97,7 +98,9 @@ class Search:
         x = polytope[rows].project(x.flatten(0, 1))
         if self.plain:
             sizes = [self.step * len(self.free) ** 0.5] * self.steps
-            x, values = ascend(partial(objective, rows=rows), x, polytope[rows], sizes, on_step)
+            slope = self.landscape.slope if first_turn else None
+            slope = slope or partial(value_and_gradient, partial(objective, rows=rows))
+            x, values = ascend(slope, x, polytope[rows], sizes, on_step)
         else:
             x, values = self._climb(objective, x, rows, region, polytope, on_step)
         x = x[_leaders(values, len(region.own), 1)]
@@ -139,7 +142,8 @@ class Search:
                 steps = len(range(stage, self.steps, len(STAGES)))
                 sizes = (self.step * self._reach * np.geomspace(first, last, steps)).tolist()
                 steering = Steering(room, self.landscape.directions)
-                x, values = ascend(partial(objective, rows=rows), x, room, sizes, on_step, steering)
+                slope = partial(value_and_gradient, partial(objective, rows=rows))
+                x, values = ascend(slope, x, room, sizes, on_step, steering)
         return x, values
 
     def _objective(self, taken: np.ndarray) -> Objective:
