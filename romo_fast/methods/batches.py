@@ -59,6 +59,7 @@ class Batches:
     def __init__(self, x: Tensor, y: Tensor, split: Split) -> None:
         self.x, self.y, self.split = x, y, split
         self._recall: Callable[[Tensor, Tensor], Tensor] | None = None
+        self._held: Batch = x[split.held], None, y[split.held]
 
     def retrieve(
         self, memory: Memory, aggregation: nn.Module, settings: Settings, progress: Progress
@@ -67,7 +68,7 @@ class Batches:
         # Pool rows leave themselves out by position, since projection can make two rows alike.
         places = torch.full((len(self.x),), -1)
         places[self.split.pool] = torch.arange(len(self.split.pool))
-        blocks = torch.arange(len(self.x)).split(BLOCK)
+        blocks = torch.cat([self.split.training, self.split.held], 1).unique().split(BLOCK)
         for done, rows in enumerate(blocks, 1):
             inside, outside = rows[places[rows] >= 0], rows[places[rows] < 0]
             self._ids[inside] = memory.index.search(self.x[inside], memory.k, places[inside])[1]
@@ -98,5 +99,7 @@ class Batches:
 
     @torch.no_grad()
     def held_out(self) -> Batch:
-        x, y = self.x[self.split.held], self.y[self.split.held]
-        return x, None if self._recall is None else self._recall(x, self._held_ids), y
+        x, retrieved, y = self._held
+        if self._recall and (retrieved is None or self._retrieved is None):
+            self._held = x, self._recall(x, self._held_ids), y
+        return self._held

@@ -9,6 +9,7 @@ from romo_fast.methods.adam import Adam
 from romo_fast.progress import Progress
 
 TUNING_ROWS, POSTERIOR_ROWS = 400, 1000  # per member, since the cost is cubic
+CACHED = 2**18  # covariances that a prediction forms at once
 STEPS, RATE = 50, 0.2
 COLUMN_PRIOR, FEATURE_PRIOR = 1.0, 0.5  # the deviations of their parts of a log relevance
 
@@ -24,16 +25,33 @@ class GaussianProcess(NamedTuple):
 
     def __call__(self, x: Tensor) -> Tensor:
         """Predictions (members, batch) at (batch, width), or at each member's own rows."""
-        scaled = x * self.relevance
-        covariance = _kernel(scaled, self.anchors, self.shape)
-        return (self.coefficients @ covariance.mT)[:, 0] + self.level
+        left, right = _factors(x * self.relevance, self.anchors, self.shape)
+        values, pulls = [], []
+        with torch.no_grad():
+            weighted = right.mT * self.coefficients * -self.shape
+            for block in left.split(1 + CACHED // right[..., 0].numel(), 1):
+                base = block.bmm(right.mT)
+                covariance = base.log().mul_(-self.shape).exp_()
+                values.append(self.coefficients.bmm(covariance.mT)[:, 0])
+                if left.requires_grad:
+                    pulls.append(weighted.bmm(covariance.div_(base).mT).mT)
+        means = torch.cat(values, 1) + self.level
+        if not pulls:
+            return means
+        # Adds zero, with the right gradient. Autograd would keep every covariance, and be slower.
+        return means + ((left - left.detach()) * torch.cat(pulls, 1)).sum(2)
 
 
-def _kernel(a: Tensor, b: Tensor, shape: Tensor) -> Tensor:
-    """(1 + |a - b|² / shape) ** -shape, with the sum formed by one matrix product."""
+def _factors(a: Tensor, b: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows whose dot products are 1 + |a - b|² / shape."""
     a_part, b_part = (rows.square().sum(-1, keepdim=True) / shape for rows in (a, b))
     left = torch.cat([a * (-2 / shape), 1 + a_part, torch.ones_like(a_part)], -1)
-    right = torch.cat([b, torch.ones_like(b_part), b_part], -1)
+    return left, torch.cat([b, torch.ones_like(b_part), b_part], -1)
+
+
+def _kernel(rows: Tensor, shape: Tensor) -> Tensor:
+    """(1 + |a - b|² / shape) ** -shape, for each pair of rows."""
+    left, right = _factors(rows, rows, shape)
     return ((left @ right.mT).log() * -shape).exp()
 
 
@@ -48,7 +66,7 @@ def fit_gaussian_process(
     for own, labels, own_shape, own_noise in zip(
         anchors.double(), y[rows], shape, noise, strict=True
     ):
-        covariance = _kernel(own, own, own_shape.double())
+        covariance = _kernel(own, own_shape.double())
         covariance.diagonal().add_(own_noise)
         targets = torch.stack([labels, torch.ones_like(labels)], 1).double()
         solved.append(torch.cholesky_solve(targets, torch.linalg.cholesky(covariance)))
@@ -85,8 +103,7 @@ def _tune(
     for step in range(STEPS):
         optimizer.rate = RATE * min(1, 2 * (1 - step / STEPS))
         relevance, shape, noise = unpack()
-        scaled = x * relevance
-        covariance = _kernel(scaled, scaled, shape)
+        covariance = _kernel(x * relevance, shape)
         with torch.no_grad():  # the likelihood's gradient by the covariance, at the best amplitude
             factor, failed = torch.linalg.cholesky_ex(
                 covariance + torch.diag_embed(noise.expand(-1, count))

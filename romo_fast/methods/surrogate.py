@@ -88,7 +88,13 @@ class Surrogate:
         directions = self.support.directions(free, smooth) if smooth.any() else None
         return Landscape(value, directions, *log)
 
+    @cached_property
+    def _process_alone(self) -> GaussianProcess | None:
+        return None if self.blend[:-1].any() else self.process
+
     def _members(self, z: Tensor, ids: Tensor | None = None) -> Tensor:
+        if self._process_alone is not None:
+            return self._process_alone(z)
         retrieved = None
         if self.method.retrieves:
             ids = self.memory.neighbours(z) if ids is None else ids
