@@ -8,12 +8,13 @@ Both sides have the same weights, pool, starts and number of steps, on Gaussian 
 import argparse
 import time
 from collections.abc import Callable
+from statistics import median
 
 import torch
 
 from benchmarks.plain_romo import PlainRomo
 from benchmarks.timing import machine, print_header, print_row
-from romo_fast.methods import fit_surrogate, settings_for
+from romo_fast.methods import Surrogate, fit_surrogate, settings_for
 from romo_fast.search.ascent import ascend
 from romo_fast.search.polytope import Polytope
 from romo_fast.tasks.paper import SETTINGS
@@ -33,31 +34,44 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def race(ours: Callable[[], object], theirs: Callable[[], object]) -> tuple[float, float]:
+    """Each side's median time. They take turns, five times or until 20 s have passed."""
+    times = [(seconds(ours), seconds(theirs))]
+    while len(times) < 5 and sum(map(sum, times)) < 20:
+        times.append((seconds(ours), seconds(theirs)))
+    return median(pair[0] for pair in times), median(pair[1] for pair in times)
+
+
 def compare(task: str, hidden: tuple[int, ...], steps: int) -> None:
     rows, width, movable, starts = SHAPES[task]
     x = torch.randn(rows, width, generator=torch.Generator().manual_seed(0))
     y, free = x[:, :3].sin().sum(1), torch.arange(width) < movable
     epochs = 20 if task == "hartmann" else 1 if hidden[0] > 128 else 3
     settings = settings_for("paper", **SETTINGS[task] | {"hidden": hidden, "epochs": epochs})
-    began = time.perf_counter()
-    surrogate = fit_surrogate(x, y, torch.arange(width), free, settings, 0)[0]
-    our_fit, plain = time.perf_counter() - began, PlainRomo(surrogate)
+    trained = round(rows * (1 - settings.pool_share) * (1 - settings.valid_share))
+    fitted: list[Surrogate] = []
+    fits = race(
+        lambda: fitted.append(fit_surrogate(x, y, torch.arange(width), free, settings, 0)[0]),
+        lambda: PlainRomo(fitted[0]).fit(x[:trained], y[:trained]),
+    )
 
-    start = x[:starts] + 0.1
+    start, plain = x[:starts] + 0.1, PlainRomo(fitted[0])
     low, high = (torch.where(free, end, start) for end in (-4.0, 4.0))
     box = Polytope(low, high, torch.empty(0, width), *torch.empty(2, starts, 0))
     sizes = [settings.step * width**0.5] * steps
-
-    @torch.no_grad()
-    def our_ascent() -> None:
-        ascend(surrogate.landscape(free, free).slope, start, box, sizes, lambda _: None)
-
-    ours, theirs = seconds(our_ascent), seconds(lambda: plain.ascend(start, free, low, high, steps))
-    trained = round(rows * (1 - settings.pool_share) * (1 - settings.valid_share))
-    their_fit = seconds(lambda: plain.fit(x[:trained], y[:trained]))
-    per_step = (f"{1e3 * t / steps:.2f}" for t in (ours, theirs))
-    fits = epochs, f"{our_fit:.1f}", f"{their_fit:.1f}", f"{their_fit / our_fit:.1f}x"
-    print_row(task, f"{len(hidden)} × {hidden[0]}", *per_step, f"{theirs / ours:.1f}x", *fits)
+    ascents = race(
+        lambda: ascend(fitted[0].landscape(free, free).slope, start, box, sizes, lambda _: None),
+        lambda: plain.ascend(start, free, low, high, steps),
+    )
+    print_row(
+        task,
+        f"{len(hidden)} × {hidden[0]}",
+        *(f"{1e3 * t / steps:.2f}" for t in ascents),
+        f"{ascents[1] / ascents[0]:.2f}x",
+        epochs,
+        *(f"{t:.2f}" for t in fits),
+        f"{fits[1] / fits[0]:.2f}x",
+    )
 
 
 def main() -> None:

@@ -86,7 +86,15 @@ class Surrogate:
             return label - beyond + beyond.log1p() - self.settings.guard * cost(x, z, ids)
 
         directions = self.support.directions(free, smooth) if smooth.any() else None
-        return Landscape(value, directions, *log)
+        return Landscape(value, directions, *log, doubt=self._roughness)
+
+    def _roughness(self, x: Tensor) -> Tensor:
+        """Two deviations of the held-out error near these designs, past what chance explains.
+
+        Where the model cannot follow the logged rows, its gradient is a poor reason to leave them.
+        """
+        local = self.variances[self.memory.neighbours(self.projection(x))].mean(1)
+        return 2 * (local - 2 * self.variances.mean()).relu().sqrt()
 
     @cached_property
     def _process_alone(self) -> GaussianProcess | None:

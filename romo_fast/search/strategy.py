@@ -137,6 +137,9 @@ class Search:
             x, rows, values = x[kept], rows[kept], values[kept]
             if moves:
                 x, values = moves.climb(objective, x, rows)
+            if stage == 0:
+                leaders = _leaders(values, len(region.own), 1)
+                start, start_values = x[leaders], values[leaders]
             if ascends:
                 room = polytope[rows].holding(x, self.smooth)
                 steps = len(range(stage, self.steps, len(STAGES)))
@@ -144,6 +147,9 @@ class Search:
                 steering = Steering(room, self.landscape.directions)
                 slope = partial(value_and_gradient, partial(objective, rows=rows))
                 x, values = ascend(slope, x, room, sizes, on_step, steering)
+        if ascends and self.landscape.doubt:
+            credible = values - self.landscape.doubt(x) >= start_values
+            return x.where(credible[:, None], start), values.where(credible, start_values)
         return x, values
 
     def _objective(self, taken: np.ndarray) -> Objective:
