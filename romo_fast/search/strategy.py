@@ -90,7 +90,9 @@ class Search:
             progress("Searching", done := number * self.steps, len(jobs) * self.steps)
         return found
 
-    def _best(self, objective: Objective, region: Region, on_step: OnStep, first_turn: bool) -> np.ndarray:
+    def _best(
+        self, objective: Objective, region: Region, on_step: OnStep, first_turn: bool
+    ) -> np.ndarray:
         own = self.space.encode(region.own)
         x = self.starts.of(own)
         rows = torch.arange(len(x)).repeat_interleave(x.shape[1])

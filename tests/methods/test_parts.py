@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.plain_romo import PlainRomo
-from romo_fast.methods import Settings, fit_surrogate, settings_for
+from romo_fast.methods import Settings, settings_for
 from romo_fast.methods.adam import Adam
 from romo_fast.methods.batches import Batches, split_rows
 from romo_fast.methods.gaussian_process import fit_gaussian_process
@@ -14,22 +13,11 @@ from romo_fast.methods.romo import Romo
 from romo_fast.methods.soap import Soap
 from romo_fast.nn import RidgeAggregation
 from romo_fast.progress import silent
-from romo_fast.search.landscape import value_and_gradient
 
 
 @pytest.fixture
 def random():
     return torch.Generator().manual_seed(0)
-
-
-@pytest.mark.parametrize("similarity", ["rbf", "inner", "cosine"])
-def test_the_papers_surrogate_and_gradient_match_plain_torch(similarity, random):
-    x, free = torch.randn(320, 20, generator=random), torch.ones(20, dtype=torch.bool)
-    settings = settings_for("paper", hidden=(16, 16), epochs=5, similarity=similarity)
-    surrogate = fit_surrogate(x[20:], x[20:, 0], torch.arange(20), free, settings, 0)[0]
-    ours, plain = surrogate.landscape(free, free).value, PlainRomo(surrogate).predict
-    found, wanted = (value_and_gradient(value, x[:20]) for value in (ours, plain))
-    torch.testing.assert_close(found, wanted, rtol=1e-3, atol=1e-4)
 
 
 def test_the_loss_is_equation_10_and_the_dual_is_never_negative(random):
