@@ -130,7 +130,7 @@ class ScanIndex final : public Index {
           capacity(6 * request.k + 4 * kBlockRows),
           codes(count * 2 * index.sketch_.pairs),
           ceilings(count * list),
-          ranks(count * list),
+          ranks(count * BestK::size(request.k)),
           candidates(count * capacity) {
       const Buffer<float> scratch(index.width);
       queries.reserve(count);
@@ -142,7 +142,7 @@ class ScanIndex final : public Index {
         queries.push_back({Screen(index.sketch_, index.ranking_, index.origin_, values, inverse,
                                   scratch.at(0), codes.at(i * 2 * index.sketch_.pairs)),
                            {ceilings.at(i * list), request.k},
-                           {ranks.at(i * list), request.k},
+                           {ranks.at(i * BestK::size(request.k)), request.k},
                            candidates.at(i * capacity),
                            0,
                            capacity,
@@ -252,6 +252,8 @@ class ScanIndex final : public Index {
 
   // Moves the pending candidates to the list of exact ranks.
   __attribute__((noinline)) void rescore(Query& query) const {
+    query.ceilings.trim();
+    query.screen.narrow_to(query.ceilings.worst());
     drop_rejected(query);
     const auto row_at = [&](int64_t i) -> int64_t { return query.candidates[i].row; };
     rank_rows(query.values, query.inverse_length, query.pending, row_at, query.best);

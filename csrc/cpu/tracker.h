@@ -108,12 +108,10 @@ class Tracker final : public Index {
     if (numbers.empty()) return;
     const Matrix lost{values.data(), static_cast<int64_t>(numbers.size()), width};
     scan_.select({lost, length, nullptr, nullptr, nullptr}, [&](int64_t i, BestK& best) {
-      Trail fresh{{lost.row(i), lost.row(i + 1)},
-                  inverse_length(squared_length(lost.row(i), width)),
-                  std::vector<int64_t>(length),
-                  std::vector<double>(length),
-                  trails_[numbers[i]].room,
-                  1};
+      Trail fresh{
+          {lost.row(i), lost.row(i + 1)}, inverse_length(squared_length(lost.row(i), width)),
+          std::vector<int64_t>(length),   std::vector<double>(length),
+          trails_[numbers[i]].room,       1};
       best.take([&](int64_t position, double rank) {
         if (position < request.k) write(request, numbers[i], position, scan_.ranking(), rank);
         fresh.rows[position] = scan_.ranking().id(rank);

@@ -171,7 +171,7 @@ def ridge_op(
 
 
 def ridge_with_pullback(*inputs: Any) -> tuple[Tensor, Tensor, Callable[..., Tensor]]:
-    """`ridge_op` without autograd: its results, and the map from their gradients to the queries'."""
+    """`ridge_op` without autograd: its results, and a map from their gradients to the queries'."""
     first, y, saved = _forward(*inputs)
     return first, y, lambda *upstream: _backward(*inputs, saved, *upstream, (True, False, False))[0]
 
