@@ -16,6 +16,8 @@ from romo_fast.methods.memory import Memory
 from romo_fast.methods.method import Method
 from romo_fast.methods.rem import Rem
 from romo_fast.methods.romo import Romo
+from romo_fast.methods.settings import Settings
+from romo_fast.nn import Networks
 from romo_fast.retrieval.ridge_op import NORMALIZATIONS, ridge_with_pullback
 
 WIDE = 512  # units in a layer, from which updating its backward product beats forming it
@@ -44,7 +46,7 @@ class Slope:
         # The first layers lie side by side, so that a design passes through them all at once.
         self.of_design = torch.cat([w[:width] for n in networks for w in n.weights[0]], 1)
         self.first_bias = first.flatten()
-        self.recall = _Recall(method, memory) if method.retrieves else None
+        self.recall = _Recall(networks[-1], memory, method.settings) if method.retrieves else None
         self.top = _TopLayer(self.head * self.weights[-1].mT)
 
     @torch.inference_mode()
@@ -69,11 +71,11 @@ class Slope:
 class _Recall:
     """What the neighbours add to g's first layer."""
 
-    def __init__(self, method: Method, memory: Memory) -> None:
+    def __init__(self, g: Networks, memory: Memory, settings: Settings) -> None:
         self.memory, self.index = memory, memory.index.tracking()
-        self.form = method.settings.ridge, NORMALIZATIONS.index(method.settings.normalize)
+        self.form = settings.ridge, NORMALIZATIONS.index(settings.normalize)
         rows, width = memory.rows.shape
-        layer = torch.cat([w[width:] for w in method.g.weights[0]], 1)
+        layer = torch.cat([w[width:] for w in g.weights[0]], 1)
         self.of_rows, self.of_labels = layer[:-1], layer[-1]
         # The aggregate enters linearly. So a pool of fewer rows than columns passes through the
         # layer once, and the layer then takes the pool's weights in place of the aggregate.

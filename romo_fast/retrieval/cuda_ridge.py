@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from romo_fast.retrieval.cuda_library import launch, refuse_non_finite
@@ -45,9 +44,6 @@ def _arguments(
     inputs: Sequence[Any], saved: Tensor, first: Tensor | None, y: Tensor | None
 ) -> tuple[Any, ...]:
     queries, pool, labels, ids, ridge, normalization = inputs
-    floats = queries, pool, labels, first, y
-    if ids.dtype != torch.int64 or any(t is not None and t.dtype != torch.float32 for t in floats):
-        raise TypeError("the ridge operator needs float32 tensors and int64 ids")
     outputs = (first, None, None) if labels is None else (None, first, y)
     sizes = len(ids), *pool.shape, ids.shape[1]
     return queries, pool, labels, ids, *sizes, float(ridge), normalization, saved, *outputs

@@ -68,16 +68,23 @@ def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> l
     return _addresses(first, None, None) if labels is None else _addresses(None, first, y)
 
 
-def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
-    queries, pool, labels, ids, ridge, normalization = inputs
+def _check_memory(
+    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, *_: Any
+) -> None:
+    """The kernels read raw addresses."""
+    on_cpu = queries.is_cpu
     for tensor in (queries, pool, ids) if labels is None else (queries, pool, ids, labels):
-        if not tensor.is_cpu:
+        if tensor.is_cpu != on_cpu:
             raise ValueError("only some of the tensors are on the CPU: move them to one device")
         wanted = torch.int64 if tensor is ids else torch.float32
         if tensor.dtype is not wanted or not tensor.is_contiguous():
             raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
-        if not tensor.data_ptr() and tensor.numel():
+        if on_cpu and not tensor.data_ptr() and tensor.numel():
             raise ValueError("the ridge functions need plain tensors that hold their own values")
+
+
+def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
+    queries, pool, labels, ids, ridge, normalization = inputs
     batch, k = ids.shape
     addresses = _addresses(queries, pool, labels, ids, saved)
     return addresses, (batch, *pool.shape, k), ridge, normalization
@@ -85,6 +92,7 @@ def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
     first, y, saved = _allocate(*inputs)
+    _check_memory(*inputs)
     if inputs[0].is_cpu:
         core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
     else:
@@ -106,6 +114,7 @@ def _backward(*arguments: Any) -> list[Tensor]:
     *inputs, saved, d_first, d_y, _ = arguments
     upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
     gradients = _allocate_gradients(*arguments)
+    _check_memory(*inputs)
     if inputs[0].is_cpu:
         outputs = _outputs(inputs[2], *upstream)
         core.ridge_backward(_problem(inputs, saved), outputs, _addresses(*gradients))

@@ -4,12 +4,10 @@ A *move* takes one column one notch up or down. Moves are tried singly and in pa
 column alone cannot move under an equality.
 """
 
-from functools import partial
-
 import numpy as np
 import torch
 
-from romo_fast.search.landscape import Objective, value_and_gradient
+from romo_fast.search.landscape import Objective, slope_of
 from romo_fast.search.levels import ROUNDS, SHORTLIST, SMALLEST_GAIN
 from romo_fast.search.region import Region, multiple
 from romo_fast.search.space import Space
@@ -24,7 +22,7 @@ def climb_grid(
     features = space.first[moved]
     for _ in range(ROUNDS):
         part, now, rows = region[active], values[active], torch.as_tensor(active)
-        current, gradient = value_and_gradient(partial(objective, rows=rows), space.encode(now))
+        current, gradient = slope_of(objective, rows)(space.encode(now))
         targets = np.hstack([_adjacent(part, now, sign)[:, columns] for sign in (1, -1)])
         slopes = gradient.numpy(force=True)[:, features] / space.scale[features]
         design, slot, pairs = _shortlist(part, now, moved, targets - now[:, moved], slopes)

@@ -1,6 +1,7 @@
 """All that a search knows of a model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
@@ -30,3 +31,7 @@ def value_and_gradient(value: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Te
         values = value(x)
         (gradient,) = torch.autograd.grad(values.sum(), x)
     return values.detach(), gradient
+
+
+def slope_of(objective: Objective, rows: Tensor) -> Slope:
+    return partial(value_and_gradient, partial(objective, rows=rows))

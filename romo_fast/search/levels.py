@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from romo_fast.search.landscape import Objective, value_and_gradient
+from romo_fast.search.landscape import Objective, slope_of
 from romo_fast.search.region import Region
 from romo_fast.search.space import Space
 
@@ -82,7 +82,7 @@ class LevelMoves:
 
     def _promise(self, objective: Objective, x: Tensor, rows: Tensor) -> Tensor:
         """Each move's gain, to first order."""
-        gradient = value_and_gradient(lambda x: objective(x, rows), x)[1]
+        gradient = slope_of(objective, rows)(x)[1]
         held = x.new_zeros(len(x), int(self.owner.max()) + 1).index_add_(
             1, self.owner, gradient * x
         )

@@ -11,7 +11,7 @@ from torch import Tensor
 from romo_fast.progress import Progress, silent
 from romo_fast.search.ascent import Steering, ascend
 from romo_fast.search.grid import climb_grid
-from romo_fast.search.landscape import Landscape, Objective, value_and_gradient
+from romo_fast.search.landscape import Landscape, Objective, slope_of
 from romo_fast.search.levels import LevelMoves
 from romo_fast.search.polytope import Polytope
 from romo_fast.search.region import Region
@@ -81,18 +81,17 @@ class Search:
 
         for number, (first, turn) in enumerate(jobs, 1):
             block = slice(first, first + size)
-            objective = self._objective(found[block, :turn])
-            on_block = partial(report, first)
-            found[block, turn] = self._best(objective, self.region[block], on_block, turn == 0)
-            same = (found[block, :turn] == found[block, turn, None]) | ~self.region.free
+            taken = found[block, :turn]
+            found[block, turn] = self._best(taken, self.region[block], partial(report, first))
+            same = (taken == found[block, turn, None]) | ~self.region.free
             for row in np.flatnonzero(same.all(2).any(1)).tolist():
-                found[first + row, turn] = self._another(objective, self.region[[first + row]], row)
+                found[first + row, turn] = self._another(taken[[row]], self.region[[first + row]])
             progress("Searching", done := number * self.steps, len(jobs) * self.steps)
         return found
 
-    def _best(
-        self, objective: Objective, region: Region, on_step: OnStep, first_turn: bool
-    ) -> np.ndarray:
+    def _best(self, taken: np.ndarray, region: Region, on_step: OnStep) -> np.ndarray:
+        """A design for each row, away from those that it has `taken`: (rows, count, columns)."""
+        objective = self._objective(taken)
         own = self.space.encode(region.own)
         x = self.starts.of(own)
         rows = torch.arange(len(x)).repeat_interleave(x.shape[1])
@@ -100,8 +99,7 @@ class Search:
         x = polytope[rows].project(x.flatten(0, 1))
         if self.plain:
             sizes = [self.step * len(self.free) ** 0.5] * self.steps
-            slope = self.landscape.slope if first_turn else None
-            slope = slope or partial(value_and_gradient, partial(objective, rows=rows))
+            slope = (not taken.size and self.landscape.slope) or slope_of(objective, rows)
             x, values = ascend(slope, x, polytope[rows], sizes, on_step)
         else:
             x, values = self._climb(objective, x, rows, region, polytope, on_step)
@@ -113,12 +111,12 @@ class Search:
             best = climb_grid(objective, best, region, self.space, self.coarse)
         return best
 
-    def _another(self, objective: Objective, region: Region, row: int) -> np.ndarray:
+    def _another(self, taken: np.ndarray, region: Region) -> np.ndarray:
         """The best of some scattered designs, for a climb that was hemmed in by earlier answers."""
         low, high = (end.clip(-1e15, 1e15) for end in (region.low, region.high))
         scattered = low + (high - low) * np.random.default_rng(0).random((SCATTERED, low.shape[1]))
         designs = settle(region[[0] * SCATTERED], scattered)
-        values = objective(self.space.encode(designs), torch.full((SCATTERED,), row))
+        values = self._objective(taken)(self.space.encode(designs), torch.tensor([0] * SCATTERED))
         return designs[int(values.argmax())]
 
     def _climb(
@@ -147,8 +145,7 @@ class Search:
                 steps = len(range(stage, self.steps, len(STAGES)))
                 sizes = (self.step * self._reach * np.geomspace(first, last, steps)).tolist()
                 steering = Steering(room, self.landscape.directions)
-                slope = partial(value_and_gradient, partial(objective, rows=rows))
-                x, values = ascend(slope, x, room, sizes, on_step, steering)
+                x, values = ascend(slope_of(objective, rows), x, room, sizes, on_step, steering)
         if ascends and self.landscape.doubt:
             credible = values - self.landscape.doubt(x) >= start_values
             return x.where(credible[:, None], start), values.where(credible, start_values)

@@ -81,7 +81,7 @@ def test_an_empty_pool_is_never_read(to_device):
 
 def test_the_unchecked_operator_refuses_what_it_would_misread(to_device):
     queries, pool, labels, ids = map(to_device, problem())
-    with pytest.raises(TypeError, match="float32"):
+    with pytest.raises(ValueError, match="float32"):
         ridge_op(queries.half(), pool, labels, ids, 0.1, 0)
     with pytest.raises(ValueError, match="contiguous"):
         ridge_op(queries, pool, labels, ids[:, :2], 0.1, 0)
