@@ -55,6 +55,16 @@ def stray_numbers(series: pd.Series) -> pd.Series | None:
     return pd.Series(numbers.to_numpy(), index=series.index, name=series.name)
 
 
+def plain_integers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A short cut: int64 if every cell is empty or a bare whole number, or else the same text."""
+    length = pc.binary_length(text)
+    cells = text if pc.min(length).as_py() else pc.if_else(length.cast(pa.bool_()), text, None)
+    with suppress(pa.ArrowInvalid):
+        numbers = _cast_or_fail_early(cells, pa.int64())
+        return text if _has_ids(text, length) else numbers
+    return text
+
+
 def parse_column(
     text: pa.ChunkedArray, name: str, decimal: str | None, beside_commas: bool
 ) -> pa.ChunkedArray:
@@ -63,20 +73,20 @@ def parse_column(
         return text.cast(pa.float64())
     if (numbers := _numbers(text, name, decimal, beside_commas)) is not None:
         return numbers
-    words = pc.ascii_lower(without_missing_marks(text))
+    levels = pa.chunked_array([pc.unique(text).drop_null()])
+    words = pc.ascii_lower(without_missing_marks(levels))
     if pc.all(pc.is_in(words.drop_null(), pa.array(["true", "false"]))).as_py():
-        return pc.equal(words, "true")
-    if not pc.all(pc.string_is_ascii(text)).as_py():
-        levels = pc.unique(text).drop_null()  # An accent can be stored in two ways; keep to one.
-        composed = [unicodedata.normalize("NFC", level) for level in levels.to_pylist()]
-        text = pa.array(composed).take(pc.index_in(text, levels))
-    _warn_of_near_twins(text, name)
+        return pc.equal(words, "true").take(pc.index_in(text, levels))
+    if not pc.all(pc.string_is_ascii(levels)).as_py():  # An accent can be stored in two ways.
+        composed = pa.array([unicodedata.normalize("NFC", level) for level in levels.to_pylist()])
+        text, levels = composed.take(pc.index_in(text, levels)), composed
+    _warn_of_near_twins(levels, name)
     return text
 
 
-def _warn_of_near_twins(text: pa.ChunkedArray, name: str) -> None:
+def _warn_of_near_twins(levels: pa.ChunkedArray, name: str) -> None:
     """`XPhos` and `XPHOS` may be a slip, but `Co` and `CO` are not, so only point them out."""
-    levels, seen = pc.unique(text).drop_null(), dict[str, str]()
+    seen: dict[str, str] = {}
     for level in levels.to_pylist() if len(levels) <= 1000 else ():
         if (twin := seen.setdefault(fold(level).rstrip("."), level)) != level:
             message = f"Column {name!r} has both {twin!r} and {level!r}; they count as different."
@@ -89,8 +99,9 @@ def _numbers(
     doubt_points = decimal == "," or (decimal is None and beside_commas)
     if not (doubt_points and pc.any(pc.match_substring(text, ".")).as_py()):
         with suppress(pa.ArrowInvalid):
-            text[:100].cast(pa.float64())  # A failing cast is slow, so fail on a few cells.
             return _cast(text)
+    if not pc.any(pc.match_substring_regex(pc.unique(text), r"(?i)\d|inf")).as_py():
+        return None
     text = without_missing_marks(text)
     if pc.all(pc.ends_with(text, "%")).as_py():
         text = pc.utf8_rtrim(text, "%" + _SPACES)
@@ -118,16 +129,25 @@ def _numbers(
 
 def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Plainly written numbers as int64 or float64; None for IDs that either would change."""
-    numbers = text.cast(pa.float64())
+    numbers = _cast_or_fail_early(text, pa.float64())
     digits = pc.ascii_ltrim(text, "+-")
     whole = pc.ascii_is_decimal(digits)
     if not pc.all(pc.or_(whole, pc.is_nan(numbers)), min_count=0).as_py():
         return numbers
-    length = pc.binary_length(digits)
-    padded = pc.and_(pc.starts_with(text, "0"), pc.greater(length, 1))
-    if not pc.any(whole).as_py() or pc.any(pc.or_(padded, pc.greater(length, 15))).as_py():
+    if not pc.any(whole).as_py() or _has_ids(text, pc.binary_length(digits)):
         return None
     return numbers.cast(pa.int64()) if pc.all(whole).as_py() else numbers
+
+
+def _cast_or_fail_early(text: pa.ChunkedArray, to: pa.DataType) -> pa.ChunkedArray:
+    text[:100].cast(to)  # A failing cast is slow, so fail on a few cells.
+    return text.cast(to)
+
+
+def _has_ids(text: pa.ChunkedArray, digits: pa.ChunkedArray) -> bool:
+    """Whether any whole number, given how many digits each has, is padded or too long."""
+    padded = pc.max(digits.filter(pc.starts_with(text, "0"))).as_py() or 0
+    return padded > 1 or pc.max(digits).as_py() > 15
 
 
 def _refuse_stray_words(text: pa.ChunkedArray, is_number: pa.ChunkedArray, name: Hashable) -> None:

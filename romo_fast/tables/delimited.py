@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from romo_fast.tables.cells import MISSING_MARKS
+from romo_fast.tables.cells import MISSING_MARKS, plain_integers
 from romo_fast.tables.layout import (
     HEAD_ROWS,
     Layout,
@@ -29,7 +29,7 @@ _BLOCK_BYTES = 1 << 24
 def read_delimited(
     path: Path, names: Sequence[str] | None, decimal: str | None
 ) -> tuple[Layout, list[pa.ChunkedArray]]:
-    """The file's layout and its columns of data: text, or float64 where that is certain."""
+    """The file's layout and its columns of data: text, or numbers where that is certain."""
     encoding = _encoding(path)
     with path.open(encoding=encoding, newline="") as file:
         lines = list(islice(file, 2 * HEAD_ROWS))
@@ -78,19 +78,17 @@ def _even_rows(rows: Iterator[tuple[int, Row]], layout: Layout) -> Iterator[Row]
 
 
 def _encoding(path: Path) -> str:
-    """Judge by the first block that is not plain ASCII, which may be far down a long file."""
-    with path.open("rb") as file:
-        while (block := file.read(_BLOCK_BYTES)) and block.isascii():
-            pass
-    if len(block) == _BLOCK_BYTES:
-        block = block.rstrip(bytes(range(128, 256)))  # Do not end within a character.
-    allowed = ["utf_8", "utf_16", "cp1252"]
-    matches = charset_normalizer.from_bytes(block, cp_isolation=allowed, threshold=10)
-    # Its own ranking, made for prose, can prefer cp1252 for valid UTF-8 that is mostly digits.
-    best = min(matches, key=lambda match: allowed.index(match.encoding), default=None)
-    if best is None:
+    # Empty chunks turn off its tests for prose, which take UTF-8 among digits for cp1252.
+    match = charset_normalizer.from_path(
+        path,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=0,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
         raise ValueError("It is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 CSV.")
-    return "utf_8_sig" if best.encoding == "utf_8" and best.bom else best.encoding
+    return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
 
 
 def _regularity(lines: list[str], separator: str) -> int:
@@ -120,7 +118,11 @@ def _read_regular(
     )
     with pa.OSFile(str(path)) as file:
         table = pa.csv.read_csv(file, options, pa.csv.ParseOptions(delimiter=separator), conversion)
-    for text in (column for column in table.columns if column.type == pa.string()):
+    columns = table.columns
+    del table  # Each column's text is now freed as soon as it is parsed.
+    for at, column in enumerate(columns):
+        columns[at] = plain_integers(column) if column.type == pa.string() else column
+    for text in (pc.unique(column) for column in columns if column.type == pa.string()):
         if pc.any(pc.or_(pc.match_substring(text, "\n"), pc.starts_with(text, ' "'))).as_py():
             raise pa.ArrowInvalid("Arrow lets a misplaced quotation mark pass.")
-    return table.columns
+    return columns

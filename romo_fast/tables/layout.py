@@ -60,7 +60,8 @@ def find_layout(head: list[Row], names: Sequence[str] | None) -> Layout:
         if start in rows and _are_units(over_numbers(start)):
             warnings.warn(f"Skipped the row of units: {' '.join(rows[start])[:60]}", stacklevel=2)
             start += 1
-    commas = any(is_comma_number(c) and not is_point_number(c) for cells in sample for c in cells)
+    marked = (cell for cells in sample for cell in cells if "," in cell or "." in cell)
+    commas = any(not is_point_number(cell) and is_comma_number(cell) for cell in marked)
     return Layout(None if top is None else rows[top], start, sample, commas)
 
 

@@ -87,9 +87,11 @@ def test_every_spelling_gives_the_clean_table(read, spelling, copies):
         ("a,b\n" + "1,x\n" * 200 + '2,"y\n3,z\n', "quotation mark"),
         (HEADER + BODY + "Total,,,195.75,32,,111.5\n", "'Total'"),
         ("a b\n1.5 2.5\n3.5 4.5\n", "separated by spaces"),
+        ("a,b\n" + "12,1\n" * 200 + "0x1F,1\n", "row 201.*'0x1F'"),
+        (b"a,b\n\x81,1\n", "not UTF-8"),
         (b"PK\3\4\0\0\0", "not text"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_doubt_is_an_error_that_names_the_cause(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -145,6 +147,26 @@ def test_a_missing_code_can_be_a_word(read):
 def test_what_comes_late_in_a_long_file_still_counts(read):
     content = "id,note\n" + f"10,{'x' * 1000}\n" * 17_000 + "007,5 µm\n"
     assert read(content.encode("cp1252")).iloc[-1].tolist() == ["007", "5 µm"]
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("-7", -7),
+        ("0", 0),
+        ("+7", 7),
+        (" 7", 7),
+        ("", np.nan),
+        ("n/a", np.nan),
+        ("7.5", 7.5),
+        ("-999999999999999", -999999999999999),
+        ("07", "07"),
+        ("1234567890123456", "1234567890123456"),
+    ],
+)
+def test_the_last_of_many_integers_decides_their_type(read, last, expected):
+    column = read("a,b\n" + "12,1\n" * 200 + f"{last},1\n")["a"]
+    assert column.equals(pd.Series(["12" if isinstance(expected, str) else 12] * 200 + [expected]))
 
 
 def test_utf8_among_digits_is_not_taken_for_cp1252(read):
