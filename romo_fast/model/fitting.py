@@ -19,7 +19,7 @@ from romo_fast.search import Space
 from romo_fast.tables import as_table, find_column
 from romo_fast.tables.constraints import free_inputs
 from romo_fast.tables.log import training_log
-from romo_fast.tables.schema import Names, Schema, listed
+from romo_fast.tables.schema import Names, Roles, Schema, listed
 from romo_fast.tables.target import TargetScale
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def fit(
     chosen, place = settings_for(preset, method=method, **settings), checked_device(device)
     table, target, minimizing = _with_target(as_table(log), y, maximize, minimize)
     adjust, fixed = (names if names is None else listed(names) for names in (adjust, fixed))
-    rows = training_log(table, target, ignore, sequences, adjust, fixed, seed)
+    rows = training_log(table, target, Roles(ignore, sequences, adjust, fixed), seed)
     schema, free = rows.schema, free_inputs(rows.schema, fixed, adjust)
     if logger.isEnabledFor(logging.INFO):
         logger.info("%s", _roles(schema, free, minimizing))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from romo_fast.tables.columns import LEARNED, Column, as_numbers, as_text, letters, level_codes
+from romo_fast.tables.columns import Column, as_numbers, as_text, letters, level_codes
 from romo_fast.tables.frames import as_table, find_column
 from romo_fast.tables.schema import Schema
 
@@ -52,12 +52,22 @@ def to_values(schema: Schema, rows: pd.DataFrame, optional: np.ndarray | None = 
     The rows need not have the inputs that `optional` masks.
     """
     values = np.full((len(rows), len(schema.inputs)), np.nan, order="F")
-    for source, parts in schema.parts.items():
-        numbers = [schema.numbers[part.name] for part in parts if part.kind in LEARNED]
-        if numbers and source in rows.columns:
-            values[:, numbers] = np.column_stack(_read(rows[source], parts))
-        elif numbers and (optional is None or not optional[numbers].all()):
+    numeric = {
+        name: at for at, (name, dtype) in enumerate(rows.dtypes.items()) if dtype.kind in "iuf"
+    }
+    plain = {}  # the places of numbers that need no parsing, by input
+    for source, numbers in schema.learned.items():
+        if source in numeric and not schema.classes[numbers[0]]:
+            plain[numbers[0]] = numeric[source]
+        elif source in rows.columns:
+            values[:, numbers] = np.column_stack(_read(rows[source], schema.parts[source]))
+        elif optional is None or not optional[numbers].all():
             raise ValueError(f"The rows have no column {source!r}, which the model needs.")
+    step = 1 + 2**20 // max(len(rows), 1)  # in blocks, which bounds the copies
+    for start in range(0, len(plain), step):
+        numbers = list(plain)[start : start + step]
+        block = rows.take([plain[n] for n in numbers], axis=1).to_numpy(float, na_value=np.nan)
+        values[:, numbers] = np.where(np.isinf(block), np.nan, block)
     for code in schema.missing:
         values[(values == code) & (schema.classes == 0)] = np.nan
     return values
@@ -98,12 +108,11 @@ def to_frame(
     rows = rows.drop(columns=[schema.target, *schema.ignored], errors="ignore")
     table = dict(rows.reset_index(drop=True).items())
     changed = (before != after) & (after == after)
-    for source, parts in schema.parts.items():
-        numbers = [schema.numbers[part.name] for part in parts if part.kind in LEARNED]
-        old, touched = table.get(source), changed[:, numbers].any(1)
-        if not numbers or (old is not None and not touched.any()):
+    for source, numbers in schema.learned.items():
+        old, parts, touched = table.get(source), schema.parts[source], changed[:, numbers].any(1)
+        if old is not None and not touched.any():
             continue
-        if not parts[0].levels or parts[0].kind == "levels":
+        if not schema.classes[numbers[0]]:
             table[source] = _numbers(old, after[:, numbers[0]], touched, parts[0])
             continue
         codes = np.where(changed[:, numbers], after[:, numbers], -1).astype(int)
@@ -112,22 +121,23 @@ def to_frame(
         else:
             new = _sequences(old, parts, codes)
         table[source] = _categories(old, new, touched, parts[0])
-    return pd.DataFrame(table, copy=False)
+    return pd.DataFrame(table)
 
 
-def _numbers(
-    old: pd.Series | None, new: np.ndarray, touched: np.ndarray, column: Column
-) -> pd.Series:
+def _numbers(old: pd.Series | None, new: np.ndarray, touched: np.ndarray, column: Column) -> Any:
     """In the old dtype, if that can hold them."""
     if old is not None and old.dtype.kind == "m":
         return pd.to_timedelta(pd.Series(new), unit="s").astype(old.dtype).where(touched, old)
     with np.errstate(all="ignore"):
-        if old is None or not pd.api.types.is_numeric_dtype(old):
+        if old is None or not pd.api.types.is_numeric_dtype(old.dtype):
             whole = column.kind != "real" and (new.astype(np.int64) == new).all()
-            return pd.Series(new.astype(np.int64) if whole else new)
-        kind = np.dtype(getattr(old.dtype, "numpy_dtype", old.dtype))
-        fits = kind.kind == "f" or (new[touched].astype(kind) == new[touched]).all()
-    return pd.Series(new).astype(old.dtype) if fits else pd.Series(new)
+            return new.astype(np.int64) if whole else new
+        cast = new.astype(getattr(old.dtype, "numpy_dtype", old.dtype))
+    if cast.dtype.kind != "f" and (cast != new)[touched].any():
+        return new
+    if isinstance(old.dtype, np.dtype):  # an array is much cheaper than a Series
+        return np.where(touched, cast, old.to_numpy())
+    return pd.Series(new).astype(old.dtype)
 
 
 def _sequences(old: pd.Series | None, parts: list[Column], codes: np.ndarray) -> np.ndarray:

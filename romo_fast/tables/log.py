@@ -10,7 +10,7 @@ import pandas as pd
 
 from romo_fast.tables.columns import as_numbers
 from romo_fast.tables.designs import refuse_repeats, to_values
-from romo_fast.tables.schema import Names, Schema
+from romo_fast.tables.schema import Roles, Schema
 from romo_fast.tables.times import as_times
 
 MIN_ROWS, MAX_ROWS = 10, 100_000_000
@@ -26,21 +26,11 @@ class TrainingLog:
     schema: Schema
     values: np.ndarray
     y: np.ndarray
-    labels: (
-        np.ndarray
-    )  # each row's index label in the log, or its position if those are not integers
+    labels: np.ndarray  # each row's index label, or its position if those are not integers
     dated: bool  # the rows are in order of time
 
 
-def training_log(
-    log: pd.DataFrame,
-    target: Hashable,
-    ignore: Names,
-    sequences: Names,
-    adjust: Names,
-    fixed: Names,
-    seed: int,
-) -> TrainingLog:
+def training_log(log: pd.DataFrame, target: Hashable, roles: Roles, seed: int) -> TrainingLog:
     if len(log) > MAX_ROWS or log.shape[1] > MAX_FEATURES:
         raise ValueError(
             f"The log has {len(log):,} rows and {log.shape[1]:,} columns, "
@@ -66,7 +56,7 @@ def training_log(
             f"{len(log):,}",
             target,
         )
-    schema = Schema.of(log, target, ignore, sequences, adjust, fixed)
+    schema = Schema.of(log, target, roles)
     if not schema.inputs:
         raise ValueError(
             "No column is left to learn from: all are constant, ignored, dates, IDs or free text. "

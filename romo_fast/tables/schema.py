@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,15 @@ def listed(names: Names) -> list[Any]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
+class Roles(NamedTuple):
+    """The columns that a user named in `fit`, apart from the target."""
+
+    ignore: Names = None
+    sequences: Names = None
+    adjust: Names = None
+    fixed: Names = None
+
+
 @dataclass
 class Schema:
     target: Hashable
@@ -33,28 +42,21 @@ class Schema:
     missing: list[float]  # the codes that the log was read with, which later rows may hold too
 
     @classmethod
-    def of(
-        cls,
-        log: pd.DataFrame,
-        target: Hashable,
-        ignore: Names,
-        sequences: Names,
-        adjust: Names,
-        fixed: Names,
-    ) -> "Schema":
+    def of(cls, log: pd.DataFrame, target: Hashable, roles: Roles) -> "Schema":
         """Given both `adjust` and `fixed`, the remaining inputs are ignored."""
 
         def sources(*lists: Names) -> set[Hashable]:
             return {_resolve(name, log.columns)[0] for names in lists for name in listed(names)}
 
-        ignored, strands, named = sources(ignore), sources(sequences), sources(adjust, fixed)
+        ignored, strands = sources(roles.ignore), sources(roles.sequences)
+        named = sources(roles.adjust, roles.fixed)
         if clash := (named | strands) & (ignored | {target}) or ignored & {target}:
             raise ValueError(f"{clash.pop()!r} has two roles. Name it only once.")
         columns = []
         for name, series in log.items():
             if name == target or name in ignored:
                 continue
-            if adjust is not None and fixed is not None and name not in named:
+            if roles.adjust is not None and roles.fixed is not None and name not in named:
                 with suppress(ValueError):  # what cannot be described is no date or ID
                     if (column := describe(series, named=False)).kind in CARRIED:
                         columns.append(column)
@@ -88,6 +90,14 @@ class Schema:
     def numbers(self) -> dict[Hashable, int]:
         """Each input's place in a design, by its name."""
         return {column.name: number for number, column in enumerate(self.inputs)}
+
+    @cached_property
+    def learned(self) -> dict[Hashable, list[int]]:
+        """The inputs' places by source: one each, or those of a sequence's varying positions."""
+        learned: dict[Hashable, list[int]] = {}
+        for number, column in enumerate(self.inputs):
+            learned.setdefault(column.source, []).append(number)
+        return learned
 
     @cached_property
     def names(self) -> pd.Index:
