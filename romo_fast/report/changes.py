@@ -21,7 +21,7 @@ class Changes:
         n = len(suggestions) // max(len(table), 1)
         if not n or table.index.repeat(n).tolist() != suggestions["romo_row"].tolist():
             raise ValueError("The suggestions must be all that `improve` returned for these rows.")
-        self.model, self.suggestions = model, suggestions
+        self.model, self.verdicts = model, suggestions.filter(regex="^romo_")
         every = np.ones(len(model.schema.inputs), bool)
         self.before = to_values(model.schema, table, optional=every).repeat(n, 0)
         self.after = to_values(model.schema, suggestions)
@@ -52,7 +52,7 @@ class Changes:
         )
 
     def headline(self, suggestion: int) -> str:
-        verdict = self.suggestions.iloc[suggestion]
+        verdict = self.verdicts.iloc[suggestion]
         predicted, uncertainty = map(self.score, verdict[["romo_predicted", "romo_uncertainty"]])
         parts = [f"predicted {predicted} ± {uncertainty}"]
         if not self.moved[suggestion].any():
@@ -64,15 +64,15 @@ class Changes:
     def summary(self) -> str:
         """For a terminal."""
         lines = []
-        for i, row in enumerate(self.suggestions["romo_row"].head(SUMMARY_SUGGESTIONS)):
+        for i, row in enumerate(self.verdicts["romo_row"].head(SUMMARY_SUGGESTIONS)):
             lines += [f"Row {row}: {self.headline(i)}", *(f"  {line}" for line in self._details(i))]
-        if (hidden := len(self.suggestions) - SUMMARY_SUGGESTIONS) > 0:
+        if (hidden := len(self.verdicts) - SUMMARY_SUGGESTIONS) > 0:
             lines.append(f"And {hidden:,} more suggestions.")
         return "\n".join(lines)
 
     def _details(self, i: int) -> Iterator[str]:
         inputs, shown = self.model.schema.inputs, self.largest(i, SUMMARY_COLUMNS)
-        from_scratch = np.isnan(self.suggestions["romo_gain"].iloc[i])
+        from_scratch = np.isnan(self.verdicts["romo_gain"].iloc[i])
         for number in np.flatnonzero(~self.moved[i] & from_scratch)[:SUMMARY_COLUMNS].tolist():
             yield f"given {inputs[number].name}: {self.cell(number, self.after[i, number])}"
         for number in shown:

@@ -29,8 +29,6 @@ def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPa
         pd.unique(np.concatenate([first, np.arange(len(suggestions))]))[:MOST_SUGGESTIONS]
     )
     moved = np.argsort(-changes.size.mean(0), kind="stable")[: changes.moved.any(0).sum()]
-    places = pd.Series(np.arange(len(model.log_rows)), model.log_rows)
-    places = places[~places.index.duplicated()]
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = templates.get_template("page.html").render(
         model=model,
@@ -44,7 +42,7 @@ def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPa
         gain_plot=_picture(lambda axes: _draw_gains(axes, changes)),
         columns=[_column(changes, number) for number in moved[:MOST_COLUMNS]],
         moved_columns=len(moved),
-        cards=[_card(changes, i, places) for i in shown],
+        cards=[_card(changes, i) for i in shown],
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -66,15 +64,15 @@ def _column(changes: Changes, number: int) -> dict[str, Any]:
     }
 
 
-def _card(changes: Changes, i: int, places: pd.Series) -> dict[str, Any]:
+def _card(changes: Changes, i: int) -> dict[str, Any]:
     """A suggestion beside its start and its evidence, in the columns that matter most."""
-    model, verdict = changes.model, changes.suggestions.iloc[i]
+    model, verdict = changes.model, changes.verdicts.iloc[i]
     numbers = changes.largest(i, COLUMNS_PER_SUGGESTION)
     numbers += np.flatnonzero(~changes.moved[i])[
         : COLUMNS_PER_SUGGESTION + 2 - len(numbers)
     ].tolist()
     rows = [int(row) for row in verdict.romo_evidence.split()]
-    values, scores = model.logged(places.loc[rows].to_numpy())
+    values, scores = model.logged(_places(model, rows, changes.after[i]))
 
     def cells(design: np.ndarray) -> list[str]:
         return [changes.cell(number, design[number]) for number in numbers]
@@ -97,6 +95,14 @@ def _card(changes: Changes, i: int, places: pd.Series) -> dict[str, Any]:
     }
 
 
+def _places(model: Model, rows: list[int], design: np.ndarray) -> np.ndarray:
+    """Where the model keeps these rows. Of several that share a label, the nearest are meant."""
+    places = np.flatnonzero(np.isin(model.log_rows, rows))
+    gaps = model.surrogate.logged[places.tolist()].cpu() - model.space.encode(design[None]).cpu()
+    left = places[gaps.norm(dim=1).argsort().tolist()].tolist()
+    return np.array([left.pop(model.log_rows[left].tolist().index(row)) for row in rows])
+
+
 def _picture(draw: Callable[[Any], None]) -> str:
     """A data address. No user's text is drawn in a picture."""
     from matplotlib.figure import Figure
@@ -117,13 +123,13 @@ def _draw_held_out(axes: Any, model: Model) -> None:
 
 
 def _draw_gains(axes: Any, changes: Changes) -> None:
-    after, gain = (changes.suggestions[name].to_numpy() for name in ("romo_predicted", "romo_gain"))
+    after, gain = (changes.verdicts[name].to_numpy() for name in ("romo_predicted", "romo_gain"))
     if np.isnan(gain).all():
         axes.hist(after, color=BLUE)
         axes.set(xlabel="predicted for the suggestion", ylabel="suggestions")
         return
     before = after - gain * changes.model.scale.sign
-    errors = changes.suggestions["romo_uncertainty"].to_numpy()
+    errors = changes.verdicts["romo_uncertainty"].to_numpy()
     for chosen, color, label in (
         (~changes.weak, BLUE, "supported"),
         (changes.weak, ORANGE, "weakly supported"),

@@ -22,7 +22,7 @@ def test_the_page_is_self_contained_and_escapes_text(log, tmp_path):
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
     row = int(better["romo_evidence"][0].split()[0])
     cells = re.search(rf"Logged row {row}<td>(.*)", page)[1].split("<td>")
-    assert float(cells[-1]) == pytest.approx(log[ATTACK][row], abs=0.01)
+    assert float(cells[0]) == pytest.approx(log[ATTACK][row], abs=0.01)
     with pytest.raises(ValueError, match="for these rows"):
         rf.write_report(model, log[:2], better, tmp_path / "r.html")
 
@@ -34,3 +34,13 @@ def test_many_suggestions_give_a_small_page_that_shows_the_weak_ones(model, poor
     rf.write_report(model, rows, better, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "Row 11111" in page and "200 of 12,000" in page and len(page) < 1e6
+
+
+def test_evidence_is_the_right_row_when_labels_repeat(log, tmp_path):
+    pages = []
+    for labels in (log.index, log.index % 7):
+        model = rf.fit(log.set_axis(labels), maximize="yield", **QUICK)
+        rf.write_report(model, log[:3], model.improve(log[:3]), tmp_path / "r.html")
+        page = (tmp_path / "r.html").read_text("utf-8")
+        pages.append(re.findall(r"Logged row \d+(.*)", page))
+    assert len(pages[0]) == 15 and pages[0] == pages[1]
