@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from romo_fast.tables.schema import Schema
 from romo_fast.tables.target import TargetScale
 
 FORMAT = 1
+_SPARE_WEIGHTS = 2**24  # a user's own method need not build the networks that `hidden` lists
 _POOL = "blend", "logged", "labels", "variances"
 _SPACE = "classes", "gappy", "centre", "scale"
 
@@ -59,19 +61,22 @@ def read(path: AnyPath) -> dict[str, Any]:
     """A `Model`'s fields, on the default device."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no model file {path}.")
-    damaged = f"{path} is not a romo_fast model, or it is cut short or corrupt."
+    problem = "is not a romo_fast model, or it is cut short or corrupt"
     try:
         with safe_open(path, "pt") as file:
             metadata, names = file.metadata() or {}, file.keys()
             version = int(metadata["romo_fast"])
             tensors = {name: file.get_tensor(name).clone() for name in names if version <= FORMAT}
-        if version == FORMAT and metadata["sha256"] == _checksum(metadata["json"], tensors):
-            return _assemble(json.loads(metadata["json"]), tensors)
+        if version > FORMAT:
+            problem = f"has format {version}, newer than {FORMAT}. Upgrade romo_fast"
+        elif version == FORMAT and metadata["sha256"] == _checksum(metadata["json"], tensors):
+            described = json.loads(metadata["json"])
+            if (method := described["settings"]["method"]) in METHODS:
+                return _assemble(described, tensors)
+            problem = f"needs the method {method!r}. Add it to romo_fast.methods.METHODS first"
     except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(damaged) from error
-    if version > FORMAT:
-        raise ValueError(f"{path} has format {version}, newer than {FORMAT}. Upgrade romo_fast.")
-    raise ValueError(damaged)
+        raise ValueError(f"{path} {problem}.") from error
+    raise ValueError(f"{path} {problem}.")
 
 
 def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
@@ -85,19 +90,29 @@ def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str
     settings = Settings(**described["settings"])
     projection = Projection(**group("projection"))._replace(clips=bool(tensors["projection/clips"]))
     width, generator = projection(group("pool")["logged"][:1]).shape[1], seeded(0)
+    weights = (settings.members or 1) * sum(a * b for a, b in pairwise((width, *settings.hidden)))
+    if weights > _SPARE_WEIGHTS + sum(tensor.numel() for tensor in tensors.values()):
+        raise ValueError("The settings describe networks larger than the file.")
     method = METHODS[settings.method](torch.ones(width), settings, generator)
     aggregation = aggregation_for(settings, width, generator)
     for name, module in (("method", method), ("aggregation", aggregation)):
         module.requires_grad_(False).load_state_dict(group(name))
     process = GaussianProcess(**group("process")) if group("process") else None
-    schema = described["schema"]
     return arrays("model") | {
-        "schema": Schema(**schema | {"columns": [Column(**c) for c in schema["columns"]]}),
+        "schema": _schema(**described["schema"]),
         "space": Space(**arrays("space"), logits=settings.paper),
         "scale": TargetScale(**described["scale"]),
         "surrogate": Surrogate(settings, projection, method, aggregation, process, **group("pool")),
         "validation": Validation(**described["validation"]),
     }
+
+
+def _schema(target: Any, ignored: list[Any], columns: list[Any], missing: list[float]) -> Schema:
+    def name(stored: Any) -> Any:  # JSON holds a tuple, such as a MultiIndex's label, as a list
+        return tuple(map(name, stored)) if isinstance(stored, list) else stored
+
+    kept = [Column(**column | {"source": name(column["source"])}) for column in columns]
+    return Schema(name(target), list(map(name, ignored)), kept, missing)
 
 
 def _checksum(text: str, tensors: dict[str, Tensor]) -> str:

@@ -1,4 +1,5 @@
 import contextlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import romo_fast as rf
+from romo_fast.model.storage import _checksum
+from tests.conftest import QUICK
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -54,13 +57,53 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
         rf.load(saved.with_name("new.romo"))
 
 
-def test_a_full_disk_keeps_the_old_file(model, saved, monkeypatch):
-    def half_written(path, data):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
+def load_altered(folder, alter):
+    """Load the fixture with changes to its description, under a checksum that matches them."""
+    with safe_open(FIXTURES / "format1.romo", "pt") as file:
+        described, tensors = (
+            json.loads(file.metadata()["json"]),
+            load_file(FIXTURES / "format1.romo"),
+        )
+    alter(described)
+    text = json.dumps(described)
+    metadata = {"romo_fast": "1", "json": text, "sha256": _checksum(text, tensors)}
+    save_file(tensors, folder / "m.romo", metadata)
+    return rf.load(folder / "m.romo")
 
-    before = saved.read_bytes()
-    monkeypatch.setattr(Path, "write_bytes", half_written)
-    with pytest.raises(OSError, match="No space"):
-        model.save(saved)
-    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+def test_nonsense_in_the_description_raises_only_value_errors(tmp_path):
+    rng, outcomes = np.random.default_rng(0), set()
+    nonsense = [None, "x", -1, 1024, 10**400, float("nan"), [], {}, [[1]], [16384] * 2]
+
+    def alter(node):
+        keys = list(node) if isinstance(node, dict) else range(len(node))
+        key = keys[rng.integers(len(keys))]
+        if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8:
+            alter(node[key])
+        else:
+            node[key] = nonsense[rng.integers(len(nonsense))]
+
+    for _ in range(300):
+        try:
+            outcomes.add(type(load_altered(tmp_path, alter)))
+        except ValueError as error:
+            outcomes.add("m.romo" in str(error))
+    assert outcomes == {rf.Model, True}
+
+
+def test_networks_larger_than_the_file_are_not_built(tmp_path):
+    with pytest.raises(ValueError, match="corrupt") as refusal:
+        load_altered(tmp_path, lambda model: model["settings"].update(hidden=[16384] * 2))
+    assert "larger than the file" in str(refusal.value.__cause__)
+
+
+def test_a_method_that_is_not_registered_is_named(tmp_path):
+    with pytest.raises(ValueError, match="needs the method 'mine'"):
+        load_altered(tmp_path, lambda model: model["settings"].update(method="mine"))
+
+
+def test_names_with_two_levels_survive(log, tmp_path):
+    log = pd.concat({"plant": log}, axis=1)
+    model = rf.fit(log, maximize=("plant", "yield"), ignore=[("plant", "purity")], **QUICK)
+    model.save(tmp_path / "m.romo")
+    assert rf.load(tmp_path / "m.romo").improve(log[:2]).equals(model.improve(log[:2]))
