@@ -2,10 +2,15 @@
 
 import re
 import sys
+from contextlib import nullcontext
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+from romo_fast.cli import shared
+from romo_fast.progress import silent
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,15 +23,12 @@ def guided(
     fix: Annotated[str, Option(help="Literals to hold true, such as 3,-7.")] = "",
     journal: Annotated[Path | None, Option(help="Record evaluations here, and resume.")] = None,
     method: Annotated[str, Option(help="bits, or paper for the published form.")] = "bits",
-    seed: Annotated[int, Option(min=0, help="The same seed gives the same answer.")] = 0,
+    seed: shared.Seed = 0,
 ) -> None:
     """Satisfy as many clauses of a formula as a budget of evaluations allows.
 
     Example: romo-fast guided uf20-01.cnf --budget 300 --journal run.jsonl
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from romo_fast.guided import TerminalExpert, maximize, read_dimacs, read_journal
 
     formula = read_dimacs(problem)
@@ -35,12 +37,11 @@ def guided(
     if any(len(x) != formula.n_bits or formula(x) != value for x, value in earlier):
         raise ValueError(f"{journal} is the journal of another problem: name a new file")
 
-    hidden = ask or not sys.stderr.isatty()
-    with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
-        bar = progress.add_task("Searching", total=budget, completed=len(earlier))
+    done = count(len(earlier) + 1)
+    with nullcontext(silent) if ask else shared.progress_bars() as progress:
 
         def objective(x: "np.ndarray") -> float:
-            progress.advance(bar)
+            progress("Searching", next(done), budget)
             return formula(x)
 
         try:

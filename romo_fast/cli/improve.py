@@ -36,7 +36,6 @@ Missing = Annotated[
 ]
 Decimal = Annotated[str | None, _text("MARK", "The decimal mark, where 1,234 is ambiguous.")]
 Method = Annotated[str, _text("NAME", "The surrogate: see `romo-fast run --help`.")]
-Seed = Annotated[int, Option(min=0, help="The same seed gives the same answer.")]
 
 
 def fit(
@@ -58,7 +57,7 @@ def fit(
     method: Method = "romo",
     preset: shared.Preset = "default",
     setting: shared.Settings = None,
-    seed: Seed = 0,
+    seed: shared.Seed = 0,
     device: shared.Device = "cpu",
 ) -> None:
     """Learn from a log, and save the model for `improve --model`.
@@ -125,7 +124,7 @@ def improve(
     method: Method = "romo",
     preset: shared.Preset = "default",
     setting: shared.Settings = None,
-    seed: Seed = 0,
+    seed: shared.Seed = 0,
     device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,
 ) -> None:

@@ -13,6 +13,7 @@ from romo_fast.progress import Progress, silent
 
 Preset = Annotated[str, Option(help="default, or paper for the published method.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same answer.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="A setting, such as k=20 or hidden=256,256."),

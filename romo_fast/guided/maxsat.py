@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from romo_fast.guided.optimize import MOST_BITS
+
 
 class MaxSat:
     """An objective that counts satisfied clauses. Literal v is bit v − 1, and −v its negation."""
@@ -23,9 +25,11 @@ def read_dimacs(path: str | Path) -> MaxSat:
     """Read a CNF file. Clauses may span or share lines, and a `%` line ends them, as in SATLIB."""
     text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
     text = re.sub(r"(?m)^[ \t]*c.*", "", text).partition("%")[0]
-    if not (header := re.match(r"\s*p\s+cnf\s+(\d{1,9})\s+(\d{1,9})\b", text)):
+    if not (header := re.match(r"\s*p\s+cnf\s+(\d{1,99})\s+(\d{1,99})\b", text)):
         raise ValueError(f"{path} is not DIMACS CNF: it must open with 'p cnf VARIABLES CLAUSES'")
     n_bits, n_clauses = map(int, header.groups())
+    if n_bits > MOST_BITS:
+        raise ValueError(f"{path} has {n_bits:,} variables, and the limit is {MOST_BITS:,}")
 
     clauses: list[list[int]] = [[]]
     for word in text[header.end() :].split():

@@ -48,12 +48,41 @@ def test_reads_the_layouts_in_use(content, problem):
         (b"p cnf 2 2\n1 0 x 0\n", "clause 2 holds 'x'"),
         (b"p cnf 2 2\n1 0\n", "declares 2 clauses but holds 1"),
         (b"p cnf 2 1\n1 0 2 0\n", "declares 1 clauses but holds 2"),
+        (b"p cnf 99999999999 1\nx 0\n", "99,999,999,999 variables, and the limit is 10,000"),
+        (b"p cnf 2 99999999999\n1 0\n", "declares 99999999999 clauses but holds 1"),
     ],
 )
 def test_names_what_is_wrong_with_a_file(content, message, problem):
     problem.write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read_dimacs(problem)
+
+
+def test_a_mangled_file_is_refused_or_gives_a_usable_formula(problem):
+    rng, outcomes = np.random.default_rng(0), set()
+    scraps = [
+        b"",
+        b"9" * 30,
+        b"9" * 5000,
+        "٣²".encode(),
+        b"p cnf ",
+        *(b"%c" % c for c in b"01-+%c \n\r\0\xff"),
+    ]
+    for _ in range(2000):
+        content = bytearray(SATLIB)
+        for at in rng.integers(len(SATLIB), size=rng.integers(1, 4)):
+            content[at : at + rng.integers(3)] = scraps[rng.integers(len(scraps))]
+        problem.write_bytes(content)
+        try:
+            formula = read_dimacs(problem)
+        except ValueError as error:
+            assert problem.name in str(error)
+            outcomes.add("refused")
+        else:
+            true = sum(max(clause, default=0) > 0 for clause in formula.clauses)
+            assert formula(np.ones(formula.n_bits, int)) == true
+            outcomes.add("read")
+    assert outcomes == {"read", "refused"}
 
 
 def test_counts_satisfied_clauses():
