@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 AnyPath = str | os.PathLike[str]
@@ -20,15 +20,18 @@ def atomic_path(path: AnyPath) -> Iterator[Path]:
     temporary = target.with_name(f".partial-{secrets.token_hex(8)}{Path(path).suffix}")
     try:
         temporary.touch(exist_ok=False)
-    except OSError as error:
-        raise type(error)(f"Cannot write {path}: {error.strerror}: {target.parent}") from error
-    try:
         yield temporary
         if target.exists():
             temporary.chmod(target.stat().st_mode)
         temporary.replace(target)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        failure = type(error)(f"Cannot write {path}: {reason}.")
+        failure.errno = error.errno
+        raise failure from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def refuse_overwrite(output: AnyPath, *inputs: AnyPath | None) -> None:

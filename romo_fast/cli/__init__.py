@@ -1,5 +1,7 @@
 """The `romo-fast` command. Each command imports the library only when it runs."""
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -47,7 +49,10 @@ def main() -> None:
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_: logger.warning("%s", message)
+    # Importing torch and pandas makes so many objects that collecting takes a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        sys.exit(f"error: {error or 'There is not enough memory.'}")
+        sys.exit(f"error: {str(error) or 'There is not enough memory.'}")

@@ -1,6 +1,7 @@
 """From a DataFrame to a file that a spreadsheet opens safely."""
 
 import datetime
+import io
 import math
 import re
 from pathlib import Path
@@ -22,7 +23,7 @@ def write_table(table: Any, path: AnyPath) -> None:
     frame, suffix = as_table(table), output_suffix(path)
     with atomic_path(path) as temporary:
         if suffix == ".xlsx":
-            _write_workbook(frame, temporary)
+            temporary.write_bytes(_workbook(frame))
         elif suffix == ".parquet":
             try:
                 frame.rename(columns=str).to_parquet(temporary, index=False)
@@ -64,12 +65,13 @@ class _ExactFloat(float):
         return repr(float(self))
 
 
-def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+def _workbook(table: pd.DataFrame) -> bytes:
     if len(table) >= 2**20 or table.shape[1] > 2**14:
         raise ValueError("A sheet holds at most 1,048,575 rows of 16,384 columns. Use .csv.")
     import xlsxwriter
 
-    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+    file, options = io.BytesIO(), {"default_date_format": "yyyy-mm-dd hh:mm:ss", "in_memory": True}
+    with xlsxwriter.Workbook(file, options) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         for column, (name, values) in enumerate(table.items()):
@@ -87,3 +89,4 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
                     sheet.write_datetime(row, column, value)
                 elif sheet.write_string(row, column, str(value)):
                     raise ValueError(f"Column {name!r} has text too long for a sheet. Use .csv.")
+    return file.getvalue()

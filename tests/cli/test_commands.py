@@ -4,11 +4,13 @@ import logging
 import shlex
 import subprocess
 import sys
+import tempfile
 import warnings
 
 import pandas as pd
 import pytest
 
+import romo_fast as rf
 from romo_fast.cli import main
 
 QUICK = "--set epochs=60 --set hidden=16 --set members=2 --set gaussian_process=false"
@@ -119,6 +121,33 @@ def test_run_prints_records_or_a_table_and_draws(romo, tmp_path):
         "paths",
         "surfaces",
     ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"fit log.csv --maximize yield {QUICK} -o old.romo",
+        *(f"improve log.csv --model m.romo -o old.{kind}" for kind in ("csv", "xlsx", "parquet")),
+        "improve log.csv --model m.romo --report old.html",
+    ],
+)
+def test_a_full_disk_is_named_and_the_old_file_stays(romo, tmp_path, monkeypatch, line):
+    resource, old = pytest.importorskip("resource"), tmp_path / line.split()[-1]
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    old.write_text("old")
+    files, limits = set(tmp_path.iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        status = romo(line)[0]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == f"error: Cannot write {old.name}: File too large."
+    assert old.read_text() == "old" and set(tmp_path.iterdir()) == files
+
+
+def test_running_out_of_memory_says_so(romo, monkeypatch):
+    monkeypatch.setattr(rf, "read_table", lambda *_, **__: bytearray(2**62))
+    assert "not enough memory" in romo("improve log.csv --maximize yield")[0]
 
 
 def test_info(romo):
