@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import re
 import sys
 import warnings
 
@@ -38,9 +39,15 @@ for command in (improve, fit, run, guided, info):
     app.command()(command)
 
 
+def _with_flags(message: str) -> str:
+    """The library's messages name its arguments, which are flags here."""
+    return re.sub(r"the `(\w+)` option", r"--\1", message, flags=re.IGNORECASE)
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)  # looked up late: a progress bar replaces it
+        # sys.stderr is looked up late, since a progress bar replaces it.
+        print(_with_flags(record.getMessage()), file=sys.stderr)
 
 
 def main() -> None:
@@ -55,4 +62,4 @@ def main() -> None:
     try:
         app()
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        sys.exit(f"error: {str(error) or 'There is not enough memory.'}")
+        sys.exit(f"error: {_with_flags(str(error)) or 'There is not enough memory.'}")

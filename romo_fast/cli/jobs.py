@@ -15,7 +15,7 @@ from romo_fast.progress import Progress
 from romo_fast.tables.constraints import free_inputs
 from romo_fast.tables.designs import to_table, to_values
 from romo_fast.tables.expressions import numbers_of, where
-from romo_fast.tables.frames import fold
+from romo_fast.tables.frames import fold, without_codes
 from romo_fast.tables.schema import Schema
 
 Options = dict[str, Any]
@@ -93,7 +93,7 @@ def choose_rows(
 ) -> pd.DataFrame:
     rows = to_table(model.schema, log if given is None else given)
     if options["where"]:
-        rows = rows[where(rows, options["where"])]
+        rows = rows[where(without_codes(rows, model.schema.missing), options["where"])]
         if rows.empty:
             raise ValueError(f"No row meets {options['where']!r}.")
     if options["each"]:
@@ -104,7 +104,8 @@ def choose_rows(
         raise ValueError(
             f"The log has no {model.schema.target!r} to find its worst rows by: use --rows."
         )
-    scores = numbers_of(rows, model.schema.target) * model.scale.sign
+    measured = without_codes(rows, model.schema.missing)
+    scores = numbers_of(measured, model.schema.target) * model.scale.sign
     return rows.iloc[np.argsort(scores, kind="stable")[: options["worst"] or DEFAULT_WORST]]
 
 

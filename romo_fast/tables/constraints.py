@@ -72,8 +72,9 @@ def region_for(schema: Schema, space: Space, rows: pd.DataFrame, request: Reques
             n for n in range(len(rules)) if not _feasible(_under(region, rules[: n + 1])[[row]])
         )
         raise ValueError(
-            f"Row {rows.index[row]} cannot meet {rules[count].text}, given its fixed columns, the "
-            f"bounds (by default the logged range){' and the constraints before it' * (count > 0)}."
+            f"Row {rows.index[row]} cannot meet {rules[count].text}, given its fixed columns"
+            f"{', the constraints before it' * (count > 0)} and the bounds (by default the "
+            "logged range)."
         )
     return _under(region, rules)
 

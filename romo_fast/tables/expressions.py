@@ -32,6 +32,8 @@ _OLD = re.compile(r"old\(", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
 _QUOTED = re.compile(r"([`'\"])(.*?)\1")
 _WORDS = re.compile(r"[^-+*/()<>=!≤≥×−]+")
+_AND = re.compile(r"""\s+and\s+(?=(?:[^'"`]|'[^']*'|"[^"]*"|`[^`]*`)*$)""", re.IGNORECASE)
+_RELATION = re.compile("[<>=≤≥]")
 _DEEPEST = 50
 
 
@@ -46,7 +48,7 @@ def comparisons(text: str, columns: pd.Index) -> list[tuple[Linear, str]]:
 def where(table: pd.DataFrame, text: str) -> np.ndarray:
     """Which rows meet conditions such as "age == 28 and cement < 300" or "ligand != XPhos"."""
     keep = np.ones(len(table), bool)
-    for condition in re.split(r"""\s+and\s+(?=(?:[^'"`]|'[^']*'|"[^"]*"|`[^`]*`)*$)""", text):
+    for condition in _conditions(text):
         if (matches := _text_condition(table, condition)) is not None:
             keep &= matches
             continue
@@ -63,21 +65,29 @@ def numbers_of(table: pd.DataFrame, name: Hashable) -> np.ndarray:
     if name not in table.columns:
         raise ValueError(f"The rows have no column {name!r}, which a constraint refers to.")
     if (numbers := as_numbers(table[name])) is None:
-        raise ValueError(f"{name!r} does not hold numbers, so it cannot be part of a sum.")
+        raise ValueError(f"{name!r} does not hold numbers, so it cannot be added or ranked.")
     return numbers
+
+
+def _conditions(text: str) -> Iterator[str]:
+    """Split at each `and` that is outside quotes and has a comparison on both sides."""
+    start = 0
+    for joint in _AND.finditer(text):
+        if _RELATION.search(text, start, joint.start()) and _RELATION.search(text, joint.end()):
+            yield text[start : joint.start()]
+            start = joint.end()
+    yield text[start:]
 
 
 def _text_condition(table: pd.DataFrame, condition: str) -> np.ndarray | None:
     parts = re.fullmatch(r"\s*([`'\"]?)(.+?)\1\s*(==|!=|=)\s*(['\"]?)(.*?)\4\s*", condition)
+    if parts is None:
+        return None
     try:
-        series = table[find_column(parts[2], table.columns)] if parts else None
+        series = table[find_column(parts[2], table.columns)]
     except ValueError:
         return None
-    if (
-        parts is None
-        or series is None
-        or (series.dtype.kind != "b" and as_numbers(series) is not None)
-    ):
+    if series.dtype.kind != "b" and as_numbers(series) is not None:
         return None
     cells = as_text(series)
     level = find_column(parts[5], cells.dropna().unique(), "value")
@@ -86,10 +96,7 @@ def _text_condition(table: pd.DataFrame, condition: str) -> np.ndarray | None:
 
 class _Parser:
     def __init__(self, text: str, columns: pd.Index) -> None:
-        self.tokens: list[tuple[str, Any]] = [
-            ("end", None),
-            *reversed(list(_tokens(text, columns))),
-        ]
+        self.tokens = [*_tokens(text, columns), ("end", None)][::-1]
 
     def comparisons(self) -> Iterator[tuple[Linear, str]]:
         while True:

@@ -35,6 +35,16 @@ def as_table(data: Any) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False)
 
 
+def without_codes(table: pd.DataFrame, codes: list[float]) -> pd.DataFrame:
+    """The table with NaN for the numbers that mean "not measured"."""
+    table = table.copy(deep=False)
+    for code in codes:
+        hits = table.select_dtypes("number") == code
+        for name in hits.columns[hits.any()]:
+            table[name] = table[name].mask(hits[name])
+    return table
+
+
 def find_column(name: Hashable, columns: Iterable[Hashable], noun: str = "column") -> Hashable:
     """The label that `name` means: itself, or the one that differs only in case and spaces."""
     global _last_lookup

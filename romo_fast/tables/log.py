@@ -98,8 +98,8 @@ def _time_order(rows: pd.DataFrame, schema: Schema) -> np.ndarray | None:
 def _point_out_codes(schema: Schema) -> None:
     for low, count in Counter(column.low for column in schema.inputs).items():
         if low <= -99 and count >= 3:
-            message = "%g is the lowest value of %d columns. If it means missing, name it as such."
-            logger.warning(message, low, count)
+            advice = "If it means 'not measured', name it with the `missing` option."
+            logger.warning("%g is the lowest value of %d columns. %s", low, count, advice)
 
 
 def _point_out_giveaways(schema: Schema, values: np.ndarray, y: np.ndarray) -> None:

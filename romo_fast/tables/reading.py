@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from romo_fast.files import AnyPath
 from romo_fast.tables.cells import parse_column, strip
 from romo_fast.tables.delimited import read_delimited
-from romo_fast.tables.frames import as_table, find_column
+from romo_fast.tables.frames import as_table, find_column, without_codes
 from romo_fast.tables.layout import HEAD_ROWS, Layout, find_layout, to_columns
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -62,12 +62,10 @@ def read_table(
         raise ValueError(f"Cannot read {path}. It is not a whole {suffix} file: {error}") from error
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from error
-    for code in pd.to_numeric(pd.Series(codes).replace(",", ".", regex=True), "coerce").dropna():
-        table.attrs.setdefault("romo_missing", []).append(float(code))  # for a model to remember
-        hits = table.select_dtypes("number") == code
-        for name in hits.columns[hits.any()]:
-            table[name] = table[name].mask(hits[name])
-    return table
+    numbers = pd.to_numeric(pd.Series(codes).replace(",", ".", regex=True), "coerce").dropna()
+    if len(numbers):  # for a model to remember
+        table.attrs["romo_missing"] = [*table.attrs.get("romo_missing", []), *map(float, numbers)]
+    return without_codes(table, numbers.tolist())
 
 
 def _read_sheet(

@@ -111,7 +111,7 @@ class Schema:
             source, positions = _resolve(name, self.names)
             columns = self.parts.get(source, [])
             if source == self.target or (to_change and (not columns or columns[0].kind in CARRIED)):
-                role = "the target" if source == self.target else "ignored"
+                role = "the target" if source == self.target else "ignored in the fit"
                 role = f"of the kind {columns[0].kind!r}" if columns else role
                 raise ValueError(f"{source!r} is {role}, so it is not one of the model's inputs.")
             if positions and not (

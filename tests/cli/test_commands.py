@@ -78,6 +78,16 @@ def test_a_saved_model_answers_as_a_fresh_one_does(romo, log):
     assert len(table(saved)) == 2
 
 
+def test_a_saved_model_keeps_its_missing_codes_out_of_the_choice_of_rows(romo, log):
+    log = log.copy()
+    log.loc[:4, "yield"] = log.loc[5:9, "load"] = -200
+    log.to_csv("log.csv", index=False)
+    assert romo(f"fit log.csv --maximize yield --missing -200 -o new.romo {QUICK}")[0] == 0
+    worst = table(romo("improve log.csv --model new.romo --worst 3")[1])
+    assert worst["romo_row"].tolist() == log[5:].nsmallest(3, "yield").index.tolist()
+    assert "No row meets" in romo("improve log.csv --model new.romo --where 'load < 0'")[0]
+
+
 def test_each_combination_of_the_fixed_columns(romo):
     better = table(romo("improve log.csv --model m.romo --fix ligand,stirred --each")[1])
     assert len(better) == len(better.drop_duplicates(["ligand", "stirred"])) == 6
@@ -94,6 +104,7 @@ def test_each_combination_of_the_fixed_columns(romo):
         ("improve log.csv --maximize yield -o a.csv --report a.csv", "would overwrite"),
         ("improve log.csv --maximize yield -o no/such.csv", "folder that exists"),
         ("improve log.csv --maximize yield --set k=x", "k must be"),
+        ("improve log.csv --maximize yield --names a,b", "but --names has 2"),
         ("improve log.csv --model log.csv", "not a romo_fast model"),
         ("improve log.csv --model m.romo --bounds temp=5", "LOW:HIGH"),
         ("improve log.csv --model m.romo --where 'temp > 900'", "No row meets"),

@@ -154,3 +154,12 @@ def test_where(log):
         where(log, "ligand == 'None' and temp > 2 * water and stirred = true").tolist()
         == wanted.tolist()
     )
+
+
+def test_and_may_be_part_of_a_name_or_a_value():
+    table = pd.DataFrame({"wear and tear": [1, 2, 3], "spice": ["salt and pepper"] * 2 + ["no"]})
+    for text in (
+        "wear and tear > 1 AND spice == salt and pepper",
+        "spice != no and wear and tear > 1",
+    ):
+        assert where(table, text).tolist() == [False, True, False]
