@@ -56,7 +56,7 @@ def main() -> None:
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_: logger.warning("%s", message)
-    # Importing torch and pandas makes so many objects that collecting takes a sixth of a short run.
+    # Torch and pandas make so many objects that collecting them slows the start and the exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

@@ -147,7 +147,7 @@ def _cast_or_fail_early(text: pa.ChunkedArray, to: pa.DataType) -> pa.ChunkedArr
 def _has_ids(text: pa.ChunkedArray, digits: pa.ChunkedArray) -> bool:
     """Whether any whole number, given how many digits each has, is padded or too long."""
     padded = pc.max(digits.filter(pc.starts_with(text, "0"))).as_py() or 0
-    return padded > 1 or pc.max(digits).as_py() > 15
+    return padded > 1 or (pc.max(digits).as_py() or 0) > 15
 
 
 def _refuse_stray_words(text: pa.ChunkedArray, is_number: pa.ChunkedArray, name: Hashable) -> None:

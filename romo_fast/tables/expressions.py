@@ -96,7 +96,7 @@ def _text_condition(table: pd.DataFrame, condition: str) -> np.ndarray | None:
 
 class _Parser:
     def __init__(self, text: str, columns: pd.Index) -> None:
-        self.tokens = [*_tokens(text, columns), ("end", None)][::-1]
+        self.tokens: list[tuple[str, Any]] = [*_tokens(text, columns), ("end", None)][::-1]
 
     def comparisons(self) -> Iterator[tuple[Linear, str]]:
         while True:

@@ -75,6 +75,7 @@ def test_every_spelling_gives_the_clean_table(read, spelling, copies):
     [
         ("", "empty"),
         (HEADER, "no rows"),
+        (HEADER + "\n" * 200, "no rows"),
         (BODY, "no header.*7 columns.*`names`"),
         ("?,2.5,1\n4,5.5,6\n7,8.5,9\n", "no header"),
         ("9.5,<0.1,2.5,7\n4,5.5,6,1\n7,8.5,9,1\n", "no header"),
@@ -91,7 +92,7 @@ def test_every_spelling_gives_the_clean_table(read, spelling, copies):
         (b"a,b\n\x81,1\n", "not UTF-8"),
         (b"PK\3\4\0\0\0", "not text"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_doubt_is_an_error_that_names_the_cause(read, content, message):
     with pytest.raises(ValueError, match=message):
