@@ -1,11 +1,11 @@
 """Time and peak memory of the main job on long and wide logs, and the overhead of a cluster.
 
-python -m benchmarks.scale [sizes] [cluster]
+python -m benchmarks.scale [sizes] [cluster] [--rows 256]
 """
 
+import argparse
 import logging
-import resource
-import sys
+import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -31,7 +31,8 @@ def make_log(rows: int, width: int) -> pd.DataFrame:
 
 
 def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts kilobytes
+    """Of this program. `ru_maxrss` would start at the peak of the process that launched it."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024e-6
 
 
 def measure(rows: int, width: int) -> None:
@@ -58,29 +59,44 @@ def sizes() -> None:
             fresh.submit(measure, *size).result()
 
 
-def cluster(rows: int = 4096, group: int = 512) -> None:
+def cluster(rows: int, groups: int = 2) -> None:
+    """The same row groups on one thread, here and on warm workers with Dask's default settings."""
     from distributed import LocalCluster
 
     logging.disable(logging.WARNING)
-    log, fixed = make_log(rows, 10), ["c1", "c2"]
-    model = rf.fit(log, maximize="c10")
-    print_header(f"{rows:,} rows of 10 columns, in groups of {group}", "Where", "Seconds")
+    log, fixed, size = make_log(4096, 10), ["c1", "c2"], rows // groups
+    model, log = rf.fit(log, maximize="c10"), log.sample(rows, replace=True, random_state=0)
+    title = f"{rows:,} rows of 10 columns, in groups of {size}"
+    print_header(title, "Where", "Start-up, s", "Improve, s", "Overhead")
     torch.set_num_threads(1)
+    model.improve(log[:1], fixed=fixed)
     began = time.perf_counter()
-    model.improve(log, fixed=fixed)
-    print_row("one process, one thread", f"{time.perf_counter() - began:.1f}")
+    for first in range(0, rows, size):
+        model.improve(log[first : first + size], fixed=fixed)
+    alone = time.perf_counter() - began
+    print_row("One process", "", f"{alone:.1f}", "")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     for workers in (1, 2):
-        settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+        began = time.perf_counter()
         with (
             LocalCluster(n_workers=workers, **settings) as local,
+            local.get_client() as client,
             tempfile.TemporaryDirectory() as folder,
         ):
-            log.to_parquet(source := Path(folder, "rows.parquet"), row_group_size=group)
-            began = time.perf_counter()
-            rf.improve_parquet(model, source, Path(folder, "out"), local.get_client(), fixed=fixed)
-            print_row(f"{workers} new workers", f"{time.perf_counter() - began:.1f}")
+            client.run(logging.disable, logging.WARNING)
+            client.run(model.improve, log[:1], fixed=fixed)
+            log.to_parquet(source := Path(folder, "rows.parquet"), row_group_size=size)
+            warm = time.perf_counter()
+            rf.improve_parquet(model, source, Path(folder, "out"), client, fixed=fixed)
+            seconds = time.perf_counter() - warm
+        overhead = f"{workers * seconds / alone - 1:.0%}"
+        print_row(f"Workers: {workers}", f"{warm - began:.1f}", f"{seconds:.1f}", overhead)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["sizes", "cluster"]:
-        {"sizes": sizes, "cluster": cluster}[name]()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=["sizes", "cluster"])
+    parser.add_argument("--rows", type=int, default=256, help="for the cluster to improve")
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        {"sizes": sizes, "cluster": lambda: cluster(arguments.rows)}[name]()
