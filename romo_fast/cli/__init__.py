@@ -1,6 +1,9 @@
 """The `romo-fast` command. Each command imports the library only when it runs."""
 
+import atexit
+import gc
 import logging
+import re
 import sys
 import warnings
 
@@ -36,9 +39,15 @@ for command in (improve, fit, run, guided, info):
     app.command()(command)
 
 
+def _with_flags(message: str) -> str:
+    """The library's messages name its arguments, which are flags here."""
+    return re.sub(r"the `(\w+)` option", r"--\1", message, flags=re.IGNORECASE)
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)  # looked up late: a progress bar replaces it
+        # sys.stderr is looked up late, since a progress bar replaces it.
+        print(_with_flags(record.getMessage()), file=sys.stderr)
 
 
 def main() -> None:
@@ -47,7 +56,10 @@ def main() -> None:
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_: logger.warning("%s", message)
+    # Torch and pandas make so many objects that collecting them slows the start and the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        sys.exit(f"error: {error or 'There is not enough memory.'}")
+        sys.exit(f"error: {_with_flags(str(error)) or 'There is not enough memory.'}")

@@ -4,11 +4,13 @@ import logging
 import shlex
 import subprocess
 import sys
+import tempfile
 import warnings
 
 import pandas as pd
 import pytest
 
+import romo_fast as rf
 from romo_fast.cli import main
 
 QUICK = "--set epochs=60 --set hidden=16 --set members=2 --set gaussian_process=false"
@@ -76,6 +78,16 @@ def test_a_saved_model_answers_as_a_fresh_one_does(romo, log):
     assert len(table(saved)) == 2
 
 
+def test_a_saved_model_keeps_its_missing_codes_out_of_the_choice_of_rows(romo, log):
+    log = log.copy()
+    log.loc[:4, "yield"] = log.loc[5:9, "load"] = -200
+    log.to_csv("log.csv", index=False)
+    assert romo(f"fit log.csv --maximize yield --missing -200 -o new.romo {QUICK}")[0] == 0
+    worst = table(romo("improve log.csv --model new.romo --worst 3")[1])
+    assert worst["romo_row"].tolist() == log[5:].nsmallest(3, "yield").index.tolist()
+    assert "No row meets" in romo("improve log.csv --model new.romo --where 'load < 0'")[0]
+
+
 def test_each_combination_of_the_fixed_columns(romo):
     better = table(romo("improve log.csv --model m.romo --fix ligand,stirred --each")[1])
     assert len(better) == len(better.drop_duplicates(["ligand", "stirred"])) == 6
@@ -92,6 +104,7 @@ def test_each_combination_of_the_fixed_columns(romo):
         ("improve log.csv --maximize yield -o a.csv --report a.csv", "would overwrite"),
         ("improve log.csv --maximize yield -o no/such.csv", "folder that exists"),
         ("improve log.csv --maximize yield --set k=x", "k must be"),
+        ("improve log.csv --maximize yield --names a,b", "but --names has 2"),
         ("improve log.csv --model log.csv", "not a romo_fast model"),
         ("improve log.csv --model m.romo --bounds temp=5", "LOW:HIGH"),
         ("improve log.csv --model m.romo --where 'temp > 900'", "No row meets"),
@@ -119,6 +132,33 @@ def test_run_prints_records_or_a_table_and_draws(romo, tmp_path):
         "paths",
         "surfaces",
     ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"fit log.csv --maximize yield {QUICK} -o old.romo",
+        *(f"improve log.csv --model m.romo -o old.{kind}" for kind in ("csv", "xlsx", "parquet")),
+        "improve log.csv --model m.romo --report old.html",
+    ],
+)
+def test_a_full_disk_is_named_and_the_old_file_stays(romo, tmp_path, monkeypatch, line):
+    resource, old = pytest.importorskip("resource"), tmp_path / line.split()[-1]
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    old.write_text("old")
+    files, limits = set(tmp_path.iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        status = romo(line)[0]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == f"error: Cannot write {old.name}: File too large."
+    assert old.read_text() == "old" and set(tmp_path.iterdir()) == files
+
+
+def test_running_out_of_memory_says_so(romo, monkeypatch):
+    monkeypatch.setattr(rf, "read_table", lambda *_, **__: bytearray(2**62))
+    assert "not enough memory" in romo("improve log.csv --maximize yield")[0]
 
 
 def test_info(romo):
