@@ -11,6 +11,7 @@ import torch
 from romo_fast.files import AnyPath
 from romo_fast.model import Model
 from romo_fast.tables import write_table
+from romo_fast.workers import reuse_freed_memory
 
 
 def improve_parquet(
@@ -35,6 +36,7 @@ def improve_parquet(
     if destination.exists() and any(destination.iterdir()):
         raise ValueError(f"{destination} is not empty. Name a new folder.")
     destination.mkdir(parents=True, exist_ok=True)
+    client.run(reuse_freed_memory, on_error="ignore")
     # As a task's result, the model reaches each worker once, and outlives the loss of any.
     shared = client.submit(lambda: model, pure=False)
     firsts = accumulate((rows for *_, rows in groups), initial=0)

@@ -1,5 +1,7 @@
 """On a real cluster of worker processes."""
 
+import platform
+import resource
 import threading
 import time
 
@@ -25,6 +27,18 @@ def client():
 def test_a_sweep_gives_the_records_of_one_process(client):
     sweep = {"tasks": ["hartmann"], "methods": ["random"], "seeds": 3}
     assert rf.tasks.compare(**sweep, client=client) == rf.tasks.compare(**sweep)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has the setting")
+def test_workers_reuse_freed_memory(client):
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(100):
+            bytearray(2**20)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    rf.tasks.compare(["hartmann"], ["random"], seeds=1, client=client)
+    assert max(client.run(page_faults).values()) < 1000  # of 25,600 pages
 
 
 def test_parquet_to_parquet_survives_the_loss_of_a_worker(client, model, tmp_path):

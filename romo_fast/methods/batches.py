@@ -75,19 +75,20 @@ class Batches:
             self._ids[outside] = memory.index.search(self.x[outside], memory.k)[1]
             progress("Retrieving", done, len(blocks))
         self._held_ids = self._ids[self.split.held]
-        for member, held in enumerate(() if settings.pool_share else self.split.held):
-            # A held-out row retrieves only rows that its member trains on.
-            (rows,) = torch.isin(self.split.pool, self.split.training[member]).nonzero(
-                as_tuple=True
-            )
-            seen = Memory(memory.rows[rows], memory.labels[rows], settings)
-            self._held_ids[member] = rows[seen.neighbours(self.x[held])]
+        for member in () if settings.pool_share else range(len(self.split.held)):
+            self._held_ids[member] = self._held_neighbours(member, memory, settings)
         self._recall = lambda x, ids: memory.recall(aggregation, x, ids)
         self._retrieved = None
         if not list(aggregation.parameters()):
             self._retrieved = self.x.new_empty(len(self.x), self.x.shape[1] + 1)
             for rows in blocks:
                 self._retrieved[rows] = self._recall(self.x[rows], self._ids[rows])
+
+    def _held_neighbours(self, member: int, memory: Memory, settings: Settings) -> Tensor:
+        """A held-out row retrieves only rows that its member trains on."""
+        rows = torch.isin(self.split.pool, self.split.training[member]).nonzero()[:, 0]
+        seen = Memory(memory.rows[rows], memory.labels[rows], settings)
+        return rows[seen.neighbours(self.x[self.split.held[member]])]
 
     def of(self, rows: Tensor) -> Batch:
         x, y = embedding(rows, self.x), self.y[rows]

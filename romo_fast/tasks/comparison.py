@@ -18,6 +18,7 @@ from romo_fast.tables import find_column
 from romo_fast.tasks import cio, hartmann, hopper, paper, tfbind8
 from romo_fast.tasks.protocol import RANDOM, attempt, judge
 from romo_fast.tasks.task import Task
+from romo_fast.workers import reuse_freed_memory
 
 Loader = Callable[[int, Path | None], Task]  # from a seed and the place of its data
 
@@ -93,6 +94,7 @@ def compare(
     else:
         from distributed import as_completed
 
+        client.run(reuse_freed_memory, on_error="ignore")
         futures = {
             client.submit(_perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting
         }
