@@ -21,8 +21,9 @@ class Tracker final : public Index {
   }
 
   void search(const SearchRequest& request) const override {
-    if (request.exclude) return scan_.search(request);
-    const std::lock_guard<std::mutex> lock(mutex_);
+    // It never waits: after a fork, the thread that holds the lock may not exist.
+    const std::unique_lock<std::mutex> lock(mutex_, std::try_to_lock);
+    if (request.exclude || !lock) return scan_.search(request);
     const int64_t count = request.queries.rows, k = request.k;
     trails_.resize(count);
     run_ranges(count, 2 * k * (20.0 + width / 2), [&](int64_t begin, int64_t end) {
@@ -38,6 +39,7 @@ class Tracker final : public Index {
   void copy_pool(float* out) const override { scan_.copy_pool(out); }
   int64_t bytes() const override { return scan_.bytes(); }
   const char* layout() const override { return "tracked scan"; }
+  std::unique_ptr<Index> tracker() const override { return scan_.tracker(); }
 
  private:
   static constexpr double kFewestCalls = 2;  // that a list must serve, to be worth making

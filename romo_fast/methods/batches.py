@@ -53,8 +53,8 @@ def split_rows(
 
 
 class Batches:
-    """Neither the pool nor the rows change, so each row retrieves once. If the aggregation has
-    nothing to learn, it also aggregates once."""
+    """Neither the pool nor the rows change, so each training or held-out row retrieves once, and
+    no other row does. If the aggregation has nothing to learn, they also aggregate once."""
 
     def __init__(self, x: Tensor, y: Tensor, split: Split) -> None:
         self.x, self.y, self.split = x, y, split
@@ -64,7 +64,7 @@ class Batches:
     def retrieve(
         self, memory: Memory, aggregation: nn.Module, settings: Settings, progress: Progress
     ) -> None:
-        self._ids = torch.empty(len(self.x), memory.k, dtype=torch.int64)
+        self._ids = torch.full((len(self.x), memory.k), -1)
         # Pool rows leave themselves out by position, since projection can make two rows alike.
         places = torch.full((len(self.x),), -1)
         places[self.split.pool] = torch.arange(len(self.split.pool))
@@ -80,7 +80,7 @@ class Batches:
         self._recall = lambda x, ids: memory.recall(aggregation, x, ids)
         self._retrieved = None
         if not list(aggregation.parameters()):
-            self._retrieved = self.x.new_empty(len(self.x), self.x.shape[1] + 1)
+            self._retrieved = self.x.new_full((len(self.x), self.x.shape[1] + 1), torch.nan)
             for rows in blocks:
                 self._retrieved[rows] = self._recall(self.x[rows], self._ids[rows])
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from romo_fast.methods.settings import Settings
 from romo_fast.nn import AttentionAggregation, RidgeAggregation
@@ -40,7 +41,8 @@ class Memory:
         x = x.detach()
         ids = self.index.search_unchecked(x, self.k + 1)[1]
         if self.index.similarity == "inner":  # under which a row need not be its own best match
-            own = ((self.rows[ids] - x[:, None]).abs().amax(2) <= SAME).cumsum(1)[:, :-1] > 0
+            gaps = embedding(ids[:, :-1], self.rows).sub_(x[:, None]).abs_().amax(2)
+            own = gaps.cummin(1).values <= SAME
         else:
             own = (self.rows.index_select(0, ids[:, 0]) - x).abs_().amax(1, keepdim=True) <= SAME
         return torch.where(own, ids[:, 1:], ids[:, :-1])

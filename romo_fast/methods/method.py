@@ -44,7 +44,7 @@ class Method(nn.Module):
 
     def networks(self, inputs: int, outputs: int = 1) -> Networks:
         sizes = inputs, *self.settings.hidden, outputs
-        activation = torch.relu_ if self.settings.paper else nn.functional.elu_
+        activation = torch.relu if self.settings.paper else nn.functional.elu
         return Networks(sizes, self.members, activation, self.generator)
 
     def error(self, predicted: Tensor, wanted: Tensor) -> Tensor:

@@ -48,12 +48,13 @@ class Settings:
     def __post_init__(self) -> None:
         for name, (kind, low, high) in _RANGES.items():
             if isinstance(value := getattr(self, name), np.generic):
-                object.__setattr__(self, name, value := value.item())
+                value = value.item()
             if value is None and getattr(Settings, name) is None:
                 continue
             if type(value) not in (int, kind) or not low <= value <= high:
                 what = "a whole number" if kind is int else "a number"
                 raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
+            object.__setattr__(self, name, kind(value))
         if self.normalize not in NORMALIZATIONS:
             raise ValueError(f"normalize must be one of {NORMALIZATIONS}, not {self.normalize!r}")
         sizes = tuple(self.hidden) if isinstance(self.hidden, tuple | list) else (self.hidden,)

@@ -5,6 +5,7 @@ remembered, which saves time and changes nothing but rounding.
 """
 
 from collections.abc import Callable
+from copy import copy
 
 import torch
 from torch import Tensor, nn
@@ -24,15 +25,14 @@ WIDE = 512  # units in a layer, from which updating its backward product beats f
 FEW = 0.1  # the share of a layer's units that may have switched, for that to hold
 
 
-def has_slope(method: Method, aggregation: nn.Module) -> bool:
+def has_direct_slope(method: Method, aggregation: nn.Module) -> bool:
     """Whether this is ReLU networks f, g or both, with nothing else to learn or to override."""
     plain = type(method) in (Grad, Coms, Rem, Romo) and not list(aggregation.parameters())
     return plain and method.settings.paper and len(method.settings.hidden) > 1
 
 
-class Slope:
-    """All members of f and g form one stack, with g's last. As published, a design that is in
-    the pool retrieves itself."""
+class DirectSlope:
+    """All members of f and g form one stack, with g's last."""
 
     def __init__(self, method: Method, blend: Tensor, memory: Memory) -> None:
         networks = [getattr(method, name) for name in "fg" if hasattr(method, name)]
@@ -72,7 +72,8 @@ class _Recall:
     """What the neighbours add to g's first layer."""
 
     def __init__(self, g: Networks, memory: Memory, settings: Settings) -> None:
-        self.memory, self.index = memory, memory.index.tracking()
+        self.memory = copy(memory)
+        self.memory.index = memory.index.tracking()
         self.form = settings.ridge, NORMALIZATIONS.index(settings.normalize)
         rows, width = memory.rows.shape
         layer = torch.cat([w[width:] for w in g.weights[0]], 1)
@@ -86,7 +87,7 @@ class _Recall:
     def add_to(self, first: Tensor, x: Tensor) -> Callable[[], Tensor]:
         """Returns what gives x's gradient by way of the neighbours, once `first` holds its own."""
         memory, own = self.memory, first[:, -len(self.of_labels) :]
-        ids = self.index.search_unchecked(x, memory.k)[1]
+        ids = memory.neighbours(x)
         labels = None if self.by_weights else memory.labels
         found, label, pullback = ridge_with_pullback(x, memory.rows, labels, ids, *self.form)
         if self.by_weights:

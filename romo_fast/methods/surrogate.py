@@ -12,7 +12,7 @@ from romo_fast.methods.memory import Memory
 from romo_fast.methods.method import Method
 from romo_fast.methods.projection import Projection
 from romo_fast.methods.settings import Settings
-from romo_fast.methods.slope import Slope, has_slope
+from romo_fast.methods.slope import DirectSlope, has_direct_slope
 from romo_fast.methods.support import Support
 from romo_fast.search import Landscape
 
@@ -71,8 +71,8 @@ class Surrogate:
         """What a search climbs, given masks of the features that it may move, and by gradient."""
         log = self.logged, self.labels, self.projection.used(self.logged)
         if not self.settings.guard:
-            direct = self.process is None and has_slope(self.method, self.aggregation)
-            slope = Slope(self.method, self.blend, self.memory) if direct else None
+            direct = self.process is None and has_direct_slope(self.method, self.aggregation)
+            slope = DirectSlope(self.method, self.blend, self.memory) if direct else None
             return Landscape(lambda x: self.predict(x).mean(0), None, *log, slope)
         cost = self.support.guard(free, float(self.variances.mean().sqrt()))
 
@@ -86,7 +86,7 @@ class Surrogate:
             return label - beyond + beyond.log1p() - self.settings.guard * cost(x, z, ids)
 
         directions = self.support.directions(free, smooth) if smooth.any() else None
-        return Landscape(value, directions, *log, doubt=self._roughness)
+        return Landscape(value, directions, *log, roughness=self._roughness)
 
     def _roughness(self, x: Tensor) -> Tensor:
         """Two deviations of the held-out error near these designs, past what chance explains.

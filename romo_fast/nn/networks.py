@@ -30,7 +30,8 @@ class Networks(nn.Module):
         self.biases = nn.ParameterList(initial(a, 1, b) for a, b in pairwise(sizes))
 
     def forward(self, x: Tensor) -> Tensor:
+        activate = torch.relu_ if self.activation is torch.relu else self.activation  # saves a copy
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            x = self.activation(x) if depth else x.expand(len(weight), -1, -1)
+            x = activate(x) if depth else x.expand(len(weight), -1, -1)
             x = torch.baddbmm(bias, x, weight)
         return x

@@ -17,7 +17,7 @@ class Landscape(NamedTuple):
     labels: Tensor
     used: Tensor  # masks the features that the value depends on
     slope: Slope | None = None  # for an ascent's steps, where that is faster than autograd
-    doubt: Callable[[Tensor], Tensor] | None = None  # what an ascent to these designs must gain
+    roughness: Callable[[Tensor], Tensor] | None = None  # what an ascent to a design must gain
 
 
 class Objective(Protocol):

@@ -99,7 +99,9 @@ class Search:
         x = polytope[rows].project(x.flatten(0, 1))
         if self.plain:
             sizes = [self.step * len(self.free) ** 0.5] * self.steps
-            slope = (not taken.size and self.landscape.slope) or slope_of(objective, rows)
+            slope = self.landscape.slope
+            if slope is None or taken.size:  # the landscape's own knows nothing of the pits
+                slope = slope_of(objective, rows)
             x, values = ascend(slope, x, polytope[rows], sizes, on_step)
         else:
             x, values = self._climb(objective, x, rows, region, polytope, on_step)
@@ -146,8 +148,8 @@ class Search:
                 sizes = (self.step * self._reach * np.geomspace(first, last, steps)).tolist()
                 steering = Steering(room, self.landscape.directions)
                 x, values = ascend(slope_of(objective, rows), x, room, sizes, on_step, steering)
-        if ascends and self.landscape.doubt:
-            credible = values - self.landscape.doubt(x) >= start_values
+        if ascends and self.landscape.roughness:
+            credible = values - self.landscape.roughness(x) >= start_values
             return x.where(credible[:, None], start), values.where(credible, start_values)
         return x, values
 

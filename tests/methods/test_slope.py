@@ -38,6 +38,13 @@ def test_every_method_with_several_members(method, normalize):
     assert_follows(landscape.slope, landscape.value, x)
 
 
+@pytest.mark.parametrize("similarity", ["rbf", "inner", "cosine"])
+@pytest.mark.parametrize("beta", [0, 0.5, 1])
+def test_from_rows_of_the_pool(similarity, beta):
+    surrogate, landscape, _ = fitted(similarity=similarity, beta=beta)
+    assert_follows(landscape.slope, landscape.value, surrogate.logged[:20])
+
+
 def test_other_surrogates_are_left_to_autograd(monkeypatch):
     class Doubled(METHODS["grad"]):
         def forward(self, x, retrieved):

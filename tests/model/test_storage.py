@@ -27,9 +27,10 @@ def test_a_loaded_model_gives_identical_suggestions(model, saved, poor):
     assert loaded.validation == model.validation and list(saved.parent.iterdir()) == [saved]
 
 
-def test_format_1_still_opens():
-    rows = pd.read_csv(FIXTURES / "format1.csv", keep_default_na=False, na_values=[""])
-    model = rf.load(FIXTURES / "format1.romo")
+@pytest.mark.parametrize("name", ["format1", "format1-networks"])
+def test_format_1_still_opens(name):
+    rows = pd.read_csv(FIXTURES / f"{name}.csv", keep_default_na=False, na_values=[""])
+    model = rf.load(FIXTURES / f"{name}.romo")
     np.testing.assert_allclose(model.predict(rows), rows["predicted"], atol=0.01)
     assert (model.improve(rows)["romo_gain"] > 0).all()
 
