@@ -21,7 +21,9 @@ def run(script):
 
 def test_ten_thousand_calls_take_no_more_memory():
     grown = run("""
+tracking = rf.Index(pool).tracking()
 for call in range(11_000):
+    tracking.search(queries[: 7 + call % 2] + call % 5 / 10)
     width = 3 if call % 2 else 40
     ids = rf.Index(pool[:, :width]).search(queries[:, :width])[1]
     rf.ridge_aggregate(queries, pool, pool[:, 0], ids)[1].sum().backward()
