@@ -166,9 +166,11 @@ def improve(
         _check_output(report, log, rows, model, output)
     table = jobs.read(log, options) if log else None
     given = jobs.read(rows, options, beside=table) if rows and not scheduler else None
+    if not model:
+        jobs.check_spelling(table, given, options)
     with shared.progress_bars() as progress:
         fitted = rf.load(model, device) if model else jobs.fit(table, options, progress)
-        request = jobs.request(fitted.schema, options)
+        request = jobs.request(fitted.schema.names, options)
         if rows and output and scheduler:
             with shared.cluster(scheduler) as client:
                 rf.improve_parquet(fitted, rows, output, client, n=n, **request)

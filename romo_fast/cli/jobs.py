@@ -14,9 +14,9 @@ from romo_fast.model import Model
 from romo_fast.progress import Progress
 from romo_fast.tables.constraints import free_inputs
 from romo_fast.tables.designs import to_table, to_values
-from romo_fast.tables.expressions import numbers_of, where
+from romo_fast.tables.expressions import comparisons, numbers_of, where
 from romo_fast.tables.frames import fold, without_codes
-from romo_fast.tables.schema import Schema
+from romo_fast.tables.schema import resolve
 
 Options = dict[str, Any]
 DEFAULT_WORST = 10
@@ -58,7 +58,7 @@ def fit(log: Any, options: Options, progress: Progress) -> Model:
     return model
 
 
-def request(schema: Schema, options: Options) -> dict[str, Any]:
+def request(columns: pd.Index, options: Options) -> dict[str, Any]:
     """The arguments of `Model.improve` that limit its suggestions."""
 
     def number(text: str, option: str) -> float:
@@ -76,7 +76,7 @@ def request(schema: Schema, options: Options) -> dict[str, Any]:
     if wrong := [text for text in bounds.values() if text.count(":") != 1]:
         raise ValueError(f"--bounds takes COLUMN=LOW:HIGH, not {wrong[0]!r}.")
     levels = shared.assignments(options["levels"], "--levels", "COLUMN=A,B")
-    return _roles(options, [column.source for column in schema.columns]) | {
+    return _roles(options, columns) | {
         "bounds": {
             name: [number(end, "--bounds") if end else None for end in text.split(":")]
             for name, text in bounds.items()
@@ -86,6 +86,20 @@ def request(schema: Schema, options: Options) -> dict[str, Any]:
         "max_change": sizes("max_change"),
         "constraints": options["constraint"] or (),
     }
+
+
+def check_spelling(log: Any, given: pd.DataFrame | None, options: Options) -> None:
+    """Raises for the mistakes that need no model, which a user should not wait a fit for."""
+    asked = request(log.columns, options)
+    for limit in "bounds", "levels", "steps", "max_change":
+        for name in asked[limit]:
+            resolve(name, log.columns)
+    rows = log if given is None else given
+    others = rows.columns[~rows.columns.map(fold).isin(log.columns.map(fold))]
+    for text in asked["constraints"]:
+        comparisons(text, log.columns.append(others))
+    if options["where"]:
+        where(rows, options["where"])
 
 
 def choose_rows(

@@ -41,7 +41,7 @@ class Memory:
         x = x.detach()
         ids = self.index.search_unchecked(x, self.k + 1)[1]
         if self.index.similarity == "inner":  # under which a row need not be its own best match
-            gaps = embedding(ids[:, :-1], self.rows).sub_(x[:, None]).abs_().amax(2)
+            gaps = torch.cdist(x[:, None], embedding(ids[:, :-1], self.rows), torch.inf)[:, 0]
             own = gaps.cummin(1).values <= SAME
         else:
             own = (self.rows.index_select(0, ids[:, 0]) - x).abs_().amax(1, keepdim=True) <= SAME

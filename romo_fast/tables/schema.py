@@ -46,7 +46,7 @@ class Schema:
         """Given both `adjust` and `fixed`, the remaining inputs are ignored."""
 
         def sources(*lists: Names) -> set[Hashable]:
-            return {_resolve(name, log.columns)[0] for names in lists for name in listed(names)}
+            return {resolve(name, log.columns)[0] for names in lists for name in listed(names)}
 
         ignored, strands = sources(roles.ignore), sources(roles.sequences)
         named = sources(roles.adjust, roles.fixed)
@@ -108,7 +108,7 @@ class Schema:
         """The inputs that names such as "temp", "dna", "dna[7]" or "dna[2:5]" stand for."""
         found = []
         for name in listed(names):
-            source, positions = _resolve(name, self.names)
+            source, positions = resolve(name, self.names)
             columns = self.parts.get(source, [])
             if source == self.target or (to_change and (not columns or columns[0].kind in CARRIED)):
                 role = "the target" if source == self.target else "ignored in the fit"
@@ -122,7 +122,7 @@ class Schema:
         return found
 
 
-def _resolve(name: Hashable, columns: pd.Index) -> tuple[Hashable, slice | None]:
+def resolve(name: Hashable, columns: pd.Index) -> tuple[Hashable, slice | None]:
     """The column that a name means, and the positions in it if it ends in some."""
     try:
         return find_column(name, columns), None

@@ -117,6 +117,26 @@ def test_a_mistake_gives_one_message(romo, line, message):
     assert message in status and "\n" not in status and out == ""
 
 
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--bounds tmp=1:2", "Did you mean 'temp'"),
+        ("--step temp=x", "needs a number"),
+        ("--constraint 'tmp + hours <= 9'", "Did you mean 'temp'"),
+        ("--where 'tmp > 9'", "Did you mean 'temp'"),
+    ],
+)
+def test_a_misspelling_is_named_before_the_fit(romo, option, message):
+    status, _, err = romo(f"improve log.csv --maximize yield {option}")
+    assert message in status and "Columns:" not in err
+
+
+def test_a_constraint_may_name_a_column_that_only_the_rows_have(romo, log):
+    log[:2].assign(cap=75).rename(columns={"temp": "TEMP"}).to_csv("rows.csv", index=False)
+    line = f"improve log.csv --maximize yield --rows rows.csv --constraint 'Temp <= cap' {QUICK}"
+    assert (table(romo(line)[1])["temp"] <= 75).all()
+
+
 def test_run_prints_records_or_a_table_and_draws(romo, tmp_path):
     line = "run hartmann --preset paper --seeds 1 "
     line += "--set epochs=20 --set hidden=16,16 --set learning_rate=0.02"
