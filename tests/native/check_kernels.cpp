@@ -42,14 +42,29 @@ long double key(const float* a, const float* b, int64_t width, Similarity simila
   return similarity == Similarity::kInner || dot == 0 ? -dot : -dot / std::sqrt(aa * bb);
 }
 
+void check_tracking(const cpu::Index& index, const cpu::Index& tracker, Values queries,
+                    int64_t width, int64_t k) {
+  const Matrix moving{queries.data(), static_cast<int64_t>(queries.size()) / width, width};
+  Values scores(moving.rows * k);
+  std::vector<int64_t> scanned(scores.size()), tracked(scores.size());
+  bool same = true;
+  for (int step = 0; step < 20; ++step) {
+    for (float& value : queries) value += std::normal_distribution<float>(0, 0.01f)(engine);
+    index.search({moving, k, nullptr, scores.data(), scanned.data()});
+    tracker.search({moving, k, nullptr, scores.data(), tracked.data()});
+    same &= scanned == tracked;
+  }
+  expect(same, "tracking", width);
+}
+
 void check_search(const cpu::Kernels& kernels, int64_t rows, int64_t width, int64_t k, int kind,
                   Similarity similarity) {
   const int64_t count = 7;
   const Values pool = draw(rows * width, kind), queries = draw(count * width, kind);
   Values scores(count * k);
   std::vector<int64_t> ids(count * k);
-  kernels.build_index({pool.data(), rows, width}, similarity, 0)
-      ->search({{queries.data(), count, width}, k, nullptr, scores.data(), ids.data()});
+  const auto index = kernels.build_index({pool.data(), rows, width}, similarity, 0);
+  index->search({{queries.data(), count, width}, k, nullptr, scores.data(), ids.data()});
   bool exact = true;
   for (int64_t q = 0; q < count; ++q) {
     std::vector<std::pair<long double, int64_t>> keys;
@@ -65,6 +80,7 @@ void check_search(const cpu::Kernels& kernels, int64_t rows, int64_t width, int6
     }
   }
   expect(exact, "search", width);
+  if (const auto tracker = index->tracker()) check_tracking(*index, *tracker, queries, width, k);
 }
 
 void check_ridge(const cpu::Kernels& kernels, int64_t width, int64_t k, Normalization form) {
