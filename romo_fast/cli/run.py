@@ -42,8 +42,8 @@ def run(
     logging.getLogger("romo_fast.model").setLevel(logging.ERROR)
     methods = [*METHODS, "random"] if method == ["all"] else method or ["romo"]
     settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
-    if plots and (tasks, preset) != (["hartmann"], "paper"):
-        raise ValueError("--plots is for `run hartmann --preset paper`.")
+    if plots and ((tasks, preset) != (["hartmann"], "paper") or methods == ["random"]):
+        raise ValueError("--plots is for `run hartmann --preset paper`, with a method that fits.")
     with shared.cluster(scheduler) as client, shared.progress_bars() as progress:
         records = compare(
             tasks, methods, preset, seeds, data, keep, client, device, progress, **settings
