@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from romo_fast.files import AnyPath
+from romo_fast.files import AnyPath, atomic_path
 from romo_fast.model import Model
-from romo_fast.tables import write_table
 from romo_fast.workers import reuse_freed_memory
 
 
@@ -28,7 +28,7 @@ def improve_parquet(
         raise ValueError(f"{source} keeps a column in its folder names. Store it in the files.")
     groups = [
         (file, group, metadata.row_group(group).num_rows)
-        for file, metadata in zip(files, map(pq.read_metadata, files), strict=True)
+        for file, metadata in zip(files, map(_metadata, files), strict=True)
         for group in range(metadata.num_row_groups)
     ]
     if not groups:
@@ -46,17 +46,46 @@ def improve_parquet(
         for (file, group, _), first, output in zip(groups, firsts, outputs, strict=False)
     ]
     try:
-        client.gather(futures)
+        # A column of integers may have been widened in only some of the parts.
+        schemas = client.gather(futures)
+        widest = pa.unify_schemas(schemas, promote_options="permissive")
+        narrow = [path for path, schema in zip(outputs, schemas, strict=True) if schema != widest]
+        client.gather(client.map(_widen, narrow, schema=widest, pure=False))
     finally:
         client.cancel([shared, *futures])
     return outputs
 
 
+def _metadata(file: Path) -> pq.FileMetaData:
+    try:
+        return pq.read_metadata(file)
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"{file} is not a whole Parquet file, which a cluster needs.") from error
+
+
 def _improve_group(
     model: Model, file: Path, group: int, first: int, output: Path, request: dict[str, Any]
-) -> None:
+) -> pa.Schema:
     torch.set_num_threads(1)  # sums round alike on every worker; Dask supplies the parallelism
     table = pq.ParquetFile(file).read_row_group(group)
-    rows = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    rows = table.to_pandas(types_mapper=_exact_dtype, ignore_metadata=True)
     rows.index = pd.RangeIndex(first, first + len(rows))
-    write_table(model.improve(rows, **request), output)
+    table = pa.Table.from_pandas(model.improve(rows, **request).rename(columns=str))
+    _write(table, output)
+    return table.schema
+
+
+def _exact_dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
+    return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
+
+
+def _widen(path: Path, schema: pa.Schema) -> None:
+    _write(pq.read_table(path).select(schema.names).cast(schema, safe=False), path)
+
+
+def _write(table: pa.Table, path: Path) -> None:
+    """pandas needs its notes for integers with gaps, and cannot read those on some other types."""
+    whole = pa.schema(field for field in table.schema if pa.types.is_integer(field.type))
+    notes = pa.Schema.from_pandas(whole.empty_table().to_pandas(types_mapper=pd.ArrowDtype), False)
+    with atomic_path(path) as temporary:
+        pq.write_table(table.replace_schema_metadata(notes.metadata), temporary)

@@ -29,6 +29,36 @@ def test_a_sweep_gives_the_records_of_one_process(client):
     assert rf.tasks.compare(**sweep, client=client) == rf.tasks.compare(**sweep)
 
 
+def test_workers_get_a_users_method_and_relative_paths(client, monkeypatch, tmp_path):
+    class Mine(rf.methods.METHODS["grad"]):
+        pass
+
+    def load(seed, data):
+        return rf.tasks.TASKS["hartmann"](int(data.read_text()))
+
+    monkeypatch.setitem(rf.methods.METHODS, "mine", Mine)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "seed").write_text("0")
+    (record,) = rf.tasks.compare({"t": load}, "mine", "paper", 1, "seed", client=client, epochs=1)
+    assert record["method"] == "mine" and record["start_mean"] == pytest.approx(0.118, abs=1e-3)
+
+
+def test_the_parts_share_one_schema_that_pandas_reads(client, model, tmp_path):
+    rows = plant_log(4, seed=1).astype({"ligand": "category"})
+    rows = rows.assign(temp=[75, 75, 80, 80], cap=[0, 0, 0.5, 0.5], lots=[[1], [2, 3], [], None])
+    rows["site"] = pd.Categorical([None, None, "a", "b"])
+    rows.to_parquet(source := tmp_path / "rows.parquet", row_group_size=2)
+    rf.improve_parquet(
+        model, source, tmp_path / "out", client, constraints=["temp == old(temp) + cap"]
+    )
+    whole = pd.read_parquet(tmp_path / "out")
+    assert whole["temp"].tolist() == [75, 75, 80.5, 80.5] and whole["ligand"].dtype == "category"
+    assert whole["lots"][1].tolist() == [2, 3] and whole["site"].equals(rows["site"])
+    rows.to_csv(source)
+    with pytest.raises(ValueError, match=r"rows\.parquet is not a whole Parquet"):
+        rf.improve_parquet(model, source, tmp_path / "other", client)
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has the setting")
 def test_workers_reuse_freed_memory(client):
     def page_faults():

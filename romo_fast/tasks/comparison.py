@@ -4,17 +4,18 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from romo_fast.files import atomic_path
+from romo_fast.files import AnyPath, atomic_path
 from romo_fast.methods import METHODS, settings_for
 from romo_fast.progress import Progress, silent
 from romo_fast.tables import find_column
+from romo_fast.tables.schema import listed
 from romo_fast.tasks import cio, hartmann, hopper, paper, tfbind8
 from romo_fast.tasks.protocol import RANDOM, attempt, judge
 from romo_fast.tasks.task import Task
@@ -47,8 +48,8 @@ def compare(
     methods: Iterable[str] = ("romo",),
     preset: str = "default",
     seeds: int = 5,
-    data: Path | None = None,
-    keep: Path | None = None,
+    data: AnyPath | None = None,
+    keep: AnyPath | None = None,
     client: Any = None,
     device: str = "cpu",
     progress: Progress = silent,
@@ -60,9 +61,9 @@ def compare(
     client: a Dask client, over whose workers the runs are spread.
     """
     if not isinstance(tasks, Mapping):
-        names = (str(find_column(name, TASKS, "task")) for name in tasks)
+        names = (str(find_column(name, TASKS, "task")) for name in listed(tasks))
         tasks = {name: TASKS[name] for name in names}
-    methods = [str(find_column(name, [*METHODS, RANDOM], "method")) for name in methods]
+    methods = [str(find_column(name, [*METHODS, RANDOM], "method")) for name in listed(methods)]
     settings_for(preset, **settings)
     runs = [
         _Run(
@@ -71,11 +72,11 @@ def compare(
             preset,
             seed,
             paper_settings(task, preset) | settings | {"device": device},
-            data,
+            None if data is None else Path(data).resolve(),  # workers have their own folders
         )
         for task, method, seed in product(tasks, methods, range(seeds))
     ]
-    paths = [keep / f"{_fingerprint(run)}.json" if keep else None for run in runs]
+    paths = [Path(keep, f"{_fingerprint(run)}.json") if keep else None for run in runs]
     records = {
         i: json.loads(path.read_text()) for i, path in enumerate(paths) if path and path.exists()
     }
@@ -95,8 +96,9 @@ def compare(
         from distributed import as_completed
 
         client.run(reuse_freed_memory, on_error="ignore")
+        perform = partial(_perform_on_worker, METHODS)
         futures = {
-            client.submit(_perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting
+            client.submit(perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting
         }
         finished = ((futures[future], future.result()) for future in as_completed(futures))
     for i, record in finished:
@@ -140,10 +142,15 @@ def _perform(load: Loader, run: _Run, progress: Progress = silent) -> dict[str, 
     return dict(zip(run._fields[:4], run, strict=False)) | judge(task, made) | {"note": task.note}
 
 
+def _perform_on_worker(methods: dict[str, Any], load: Loader, run: _Run) -> dict[str, Any]:
+    METHODS.update(methods)  # with those that the user added
+    return _perform(load, run)
+
+
 def _fingerprint(run: _Run) -> str:
     """Differs with the run's settings, its data files' sizes and dates, and this package's code."""
     files = [] if run.data is None else [run.data, *sorted(run.data.glob("*"))]
-    stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr((run, stamps, _code_digest())).encode()).hexdigest()[:24]
 
 

@@ -45,7 +45,7 @@ def test_an_interrupted_sweep_resumes(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         compare({"hill": fragile}, ["random"], seeds=3, keep=tmp_path)
-    resumed = compare({"hill": fragile}, ["random"], seeds=3, keep=tmp_path)
+    resumed = compare({"hill": fragile}, "random", seeds=3, keep=str(tmp_path))
     assert loaded == [0, 1, 1, 2] and resumed == compare({"hill": hill}, ["random"], seeds=3)
 
 
