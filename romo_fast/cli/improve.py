@@ -91,7 +91,7 @@ def improve(
         bool, Option("--each", help="One suggestion for each combination of the fixed columns.")
     ] = False,
     where: Annotated[
-        str | None, _text("EXPR", "Only rows such as 'age == 28 and cement < 300'.")
+        list[str] | None, _text("EXPR", "Only rows such as 'age == 28 and cement < 300'.")
     ] = None,
     constraint: Annotated[
         list[str] | None, _text("EXPR", "Such as 'water <= 0.6 * cement' or 'a + b == old(a + b)'.")
@@ -154,6 +154,11 @@ def improve(
         raise ValueError(
             "--scheduler needs --rows and -o, and takes no --report, --where or --each."
         )
+    if scheduler and model and (missing or names or decimal):
+        raise ValueError(
+            "--scheduler reads --rows as they are stored, with the model's missing-value codes. "
+            "It takes no --missing, --names or --decimal."
+        )
     import romo_fast as rf
     from romo_fast.cli import jobs
     from romo_fast.tables import output_suffix
@@ -167,7 +172,7 @@ def improve(
     table = jobs.read(log, options) if log else None
     given = jobs.read(rows, options, beside=table) if rows and not scheduler else None
     if not model:
-        jobs.check_spelling(table, given, options)
+        jobs.check_spelling(table, options)
     with shared.progress_bars() as progress:
         fitted = rf.load(model, device) if model else jobs.fit(table, options, progress)
         request = jobs.request(fitted.schema.names, options)

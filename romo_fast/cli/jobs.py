@@ -88,28 +88,31 @@ def request(columns: pd.Index, options: Options) -> dict[str, Any]:
     }
 
 
-def check_spelling(log: Any, given: pd.DataFrame | None, options: Options) -> None:
+def check_spelling(log: Any, options: Options) -> None:
     """Raises for the mistakes that need no model, which a user should not wait a fit for."""
     asked = request(log.columns, options)
     for limit in "bounds", "levels", "steps", "max_change":
         for name in asked[limit]:
             resolve(name, log.columns)
-    rows = log if given is None else given
-    others = rows.columns[~rows.columns.map(fold).isin(log.columns.map(fold))]
-    for text in asked["constraints"]:
-        comparisons(text, log.columns.append(others))
-    if options["where"]:
-        where(rows, options["where"])
+    if not options["rows"]:  # whose own columns an expression could name
+        for text in asked["constraints"]:
+            comparisons(text, log.columns)
+        for text in options["where"] or ():
+            where(log, text)
 
 
 def choose_rows(
     model: Model, log: Any, given: pd.DataFrame | None, options: Options
 ) -> pd.DataFrame:
+    if given is not None and Path(options["rows"]).suffix.lower() == ".npy":
+        # As in Python, an array of as many columns as the model keeps holds those columns.
+        places = {str(place): name for place, name in enumerate(model.schema.parts)}
+        given = given.rename(columns=places) if list(given) == list(places) else given
     rows = to_table(model.schema, log if given is None else given)
-    if options["where"]:
-        rows = rows[where(without_codes(rows, model.schema.missing), options["where"])]
+    for text in options["where"] or ():
+        rows = rows[where(without_codes(rows, model.schema.missing), text)]
         if rows.empty:
-            raise ValueError(f"No row meets {options['where']!r}.")
+            raise ValueError(f"No row meets {' and '.join(options['where'])!r}.")
     if options["each"]:
         return _each_condition(model, rows, _roles(options, rows.columns))
     if given is not None:

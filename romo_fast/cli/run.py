@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +27,7 @@ def run(
     as_json: Annotated[bool, Option("--json", help="Print a record for each run.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Neither read nor keep finished runs.")] = False,
     plots: Annotated[
-        Path | None, Option(help="A folder for the paper's pictures of Hartmann.")
+        Path | None, Option(file_okay=False, help="A folder for the paper's pictures of Hartmann.")
     ] = None,
     device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,
@@ -49,14 +50,14 @@ def run(
             tasks, methods, preset, seeds, data, keep, client, device, progress, **settings
         )
         if plots:
-            _draw(methods, settings, plots, progress)
+            _draw(dict.fromkeys(record["method"] for record in records), settings, plots, progress)
     for task, note in {record["task"]: record.pop("note") for record in records}.items():
         if note:
             print(f"{task}: {note}", file=sys.stderr)
     print(json.dumps(records, indent=1) if as_json else summarize(records).to_string(index=False))
 
 
-def _draw(methods: list[str], settings: dict[str, Any], folder: Path, progress: Any) -> None:
+def _draw(methods: Iterable[str], settings: dict[str, Any], folder: Path, progress: Any) -> None:
     from romo_fast.report.hartmann import draw_hartmann
     from romo_fast.tasks import hartmann, paper
     from romo_fast.tasks.protocol import attempt

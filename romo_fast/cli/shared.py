@@ -1,7 +1,7 @@
 """What several commands use: options, lists, progress bars and a cluster."""
 
+import ast
 import csv
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,17 +31,21 @@ def items(text: str) -> list[str]:
 
 
 def assignments(texts: list[str] | None, option: str, form: str) -> dict[str, str]:
+    """Values by name. Those of a repeated name become one list with commas."""
+    given: dict[str, list[str]] = {}
     for text in texts or []:
         if "=" not in text:
             raise ValueError(f"{option} takes {form}, not {text!r}.")
-    return {name.strip(): value.strip() for name, value in (t.split("=", 1) for t in texts or [])}
+        name, value = map(str.strip, text.split("=", 1))
+        given.setdefault(name, []).append(value)
+    return {name: ",".join(values) for name, values in given.items()}
 
 
 def settings(texts: list[str] | None) -> dict[str, Any]:
     def parse(text: str) -> Any:
         try:
-            return json.loads(f"[{text}]" if "," in text else text.lower())
-        except ValueError:
+            return ast.literal_eval(text.capitalize())
+        except (ValueError, SyntaxError):
             return text
 
     given = assignments(texts, "--set", "NAME=VALUE")

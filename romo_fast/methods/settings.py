@@ -55,18 +55,22 @@ class Settings:
                 what = "a whole number" if kind is int else "a number"
                 raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
             object.__setattr__(self, name, kind(value))
+        for name in SWITCHES:
+            if (value := getattr(self, name)) not in (True, False):
+                raise ValueError(f"{name} must be true or false, not {value!r}")
         if self.normalize not in NORMALIZATIONS:
             raise ValueError(f"normalize must be one of {NORMALIZATIONS}, not {self.normalize!r}")
         sizes = tuple(self.hidden) if isinstance(self.hidden, tuple | list) else (self.hidden,)
         if not all(isinstance(size, int) and 0 < size <= 2**14 for size in sizes):
             raise ValueError(f"hidden must list layer sizes up to 16384, not {self.hidden!r}")
         object.__setattr__(self, "hidden", sizes)
-        if self.valid_share + self.pool_share > 0.9:
+        if round((1 - self.valid_share) * (1 - self.pool_share), 9) < 0.1:
             raise ValueError(
                 "valid_share and pool_share must leave a tenth of the rows to train on"
             )
 
 
+SWITCHES = "standardize", "gaussian_process"
 _RANGES: dict[str, tuple[type, float, float]] = {
     **dict.fromkeys(["epochs", "batch", "steps"], (int, 1, math.inf)),
     **dict.fromkeys(["k", "members"], (int, 1, 1024)),

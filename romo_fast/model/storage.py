@@ -19,6 +19,7 @@ from romo_fast.methods.device import seeded
 from romo_fast.methods.gaussian_process import GaussianProcess
 from romo_fast.methods.memory import aggregation_for
 from romo_fast.methods.projection import Projection
+from romo_fast.methods.settings import SWITCHES
 from romo_fast.model.validation import Validation
 from romo_fast.search import Space
 from romo_fast.tables.columns import Column
@@ -87,7 +88,8 @@ def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str
     def arrays(prefix: str) -> dict[str, Any]:
         return {name: tensor.numpy(force=True) for name, tensor in group(prefix).items()}
 
-    settings = Settings(**described["settings"])
+    stored = described["settings"]  # whose switches may be of any type, in format 1
+    settings = Settings(**stored | {name: bool(stored[name]) for name in SWITCHES})
     projection = Projection(**group("projection"))._replace(clips=bool(tensors["projection/clips"]))
     width, generator = projection(group("pool")["logged"][:1]).shape[1], seeded(0)
     weights = (settings.members or 1) * sum(a * b for a, b in pairwise((width, *settings.hidden)))

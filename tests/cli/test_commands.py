@@ -7,6 +7,7 @@ import sys
 import tempfile
 import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -88,6 +89,22 @@ def test_a_saved_model_keeps_its_missing_codes_out_of_the_choice_of_rows(romo, l
     assert "No row meets" in romo("improve log.csv --model new.romo --where 'load < 0'")[0]
 
 
+def test_repeated_options_add_up(romo, log):
+    line = "improve log.csv --model m.romo --worst 3 "
+    repeated = romo(
+        line + "--where 'ligand == A' --where 'hours > 15' --levels ligand=B --levels ligand=None"
+    )
+    assert repeated[0] == 0
+    assert repeated == romo(line + "--where 'ligand == A and hours > 15' --levels ligand=B,None")
+
+
+def test_an_array_of_inputs_lines_up_wherever_the_target_was(romo):
+    x = np.random.default_rng(0).random((100, 2)) + np.array([10, 0])
+    np.save("log.npy", np.c_[x[:, 1], x]), np.save("rows.npy", x[:2])
+    line = f"improve log.npy --maximize 0 --fix 1 --rows rows.npy --set learning_rate=.03 {QUICK}"
+    assert table(romo(line)[1])["1"].tolist() == pytest.approx(x[:2, 0])
+
+
 def test_each_combination_of_the_fixed_columns(romo):
     better = table(romo("improve log.csv --model m.romo --fix ligand,stirred --each")[1])
     assert len(better) == len(better.drop_duplicates(["ligand", "stirred"])) == 6
@@ -108,6 +125,9 @@ def test_each_combination_of_the_fixed_columns(romo):
         ("improve log.csv --model log.csv", "not a romo_fast model"),
         ("improve log.csv --model m.romo --bounds temp=5", "LOW:HIGH"),
         ("improve log.csv --model m.romo --where 'temp > 900'", "No row meets"),
+        ("improve log.csv --model m.romo --step temp=1 --step temp=2", "needs a number"),
+        ("improve log.csv --maximize yield --set standardize=no", "true or false"),
+        ("improve --model m.romo --rows r -o o --scheduler s --missing 9", "takes no --missing"),
         ("fit log.csv --maximize yield -o log.csv", "would overwrite"),
         ("run hartman", "Did you mean 'hartmann'"),
     ],

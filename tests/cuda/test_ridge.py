@@ -81,6 +81,7 @@ def test_an_empty_pool_is_never_read(to_device):
 
 def test_the_unchecked_operator_refuses_what_it_would_misread(to_device):
     queries, pool, labels, ids = map(to_device, problem())
+    ids = ids.contiguous()
     with pytest.raises(ValueError, match="float32"):
         ridge_op(queries.half(), pool, labels, ids, 0.1, 0)
     with pytest.raises(ValueError, match="contiguous"):

@@ -98,6 +98,11 @@ def test_networks_larger_than_the_file_are_not_built(tmp_path):
     assert "larger than the file" in str(refusal.value.__cause__)
 
 
+def test_a_switch_stored_as_a_word_opens_as_it_was_fitted(tmp_path):
+    model = load_altered(tmp_path, lambda model: model["settings"].update(standardize="no"))
+    assert model.surrogate.settings.standardize is True
+
+
 def test_a_method_that_is_not_registered_is_named(tmp_path):
     with pytest.raises(ValueError, match="needs the method 'mine'"):
         load_altered(tmp_path, lambda model: model["settings"].update(method="mine"))
