@@ -48,7 +48,7 @@ def improve_parquet(
     try:
         # A column of integers may have been widened in only some of the parts.
         schemas = client.gather(futures)
-        widest = pa.unify_schemas(schemas, promote_options="permissive")
+        widest = _widest(schemas)
         narrow = [path for path, schema in zip(outputs, schemas, strict=True) if schema != widest]
         client.gather(client.map(_widen, narrow, schema=widest, pure=False))
     finally:
@@ -79,8 +79,15 @@ def _exact_dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
     return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
 
 
+def _widest(schemas: list[pa.Schema]) -> pa.Schema:
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowTypeError as error:
+        raise ValueError(f"Every part is written, but their types differ. {error}") from error
+
+
 def _widen(path: Path, schema: pa.Schema) -> None:
-    _write(pq.read_table(path).select(schema.names).cast(schema, safe=False), path)
+    _write(pq.read_table(path, schema=schema), path)
 
 
 def _write(table: pa.Table, path: Path) -> None:

@@ -59,6 +59,18 @@ def test_the_parts_share_one_schema_that_pandas_reads(client, model, tmp_path):
         rf.improve_parquet(model, source, tmp_path / "other", client)
 
 
+def test_a_folders_files_may_differ_in_columns_but_not_in_types(client, model, tmp_path):
+    (source := tmp_path / "rows").mkdir()
+    rows = plant_log(2, seed=1)
+    rows.to_parquet(source / "a.parquet")
+    rows.assign(tag=2**62 + 1).to_parquet(source / "b.parquet")
+    rf.improve_parquet(model, source, tmp_path / "out", client)
+    assert pd.read_parquet(tmp_path / "out")["tag"].tolist() == [pd.NA] * 2 + [2**62 + 1] * 2
+    rows.assign(tag="text").to_parquet(source / "a.parquet")
+    with pytest.raises(ValueError, match=r"types differ.*tag"):
+        rf.improve_parquet(model, source, tmp_path / "other", client)
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has the setting")
 def test_workers_reuse_freed_memory(client):
     def page_faults():

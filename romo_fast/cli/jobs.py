@@ -105,9 +105,8 @@ def choose_rows(
     model: Model, log: Any, given: pd.DataFrame | None, options: Options
 ) -> pd.DataFrame:
     if given is not None and Path(options["rows"]).suffix.lower() == ".npy":
-        # As in Python, an array of as many columns as the model keeps holds those columns.
-        places = {str(place): name for place, name in enumerate(model.schema.parts)}
-        given = given.rename(columns=places) if list(given) == list(places) else given
+        positions = [str(place) for place in range(len(model.schema.parts))]
+        given = to_table(model.schema, given.to_numpy()) if list(given) == positions else given
     rows = to_table(model.schema, log if given is None else given)
     for text in options["where"] or ():
         rows = rows[where(without_codes(rows, model.schema.missing), text)]
