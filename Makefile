@@ -1,7 +1,7 @@
 # Each target does its own set-up, in .venv.
 PYTHON ?= python3
 BIN = .venv/bin
-INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL = $(BIN)/pip install --quiet
 install_extra = $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb')) \
 	['project']['optional-dependencies']['$(1)'])" | xargs $(INSTALL)
 NATIVE = pyproject.toml CMakeLists.txt $(shell find csrc -type f)

@@ -193,7 +193,7 @@ def print_table(corner, rows):
     print(f"\n| {corner} | {' | '.join(SEARCHES)} |\n|---{'|--:' * len(SEARCHES)}|")
     for label, by_seed in rows.items():
         errors = by_seed.std(axis=0, ddof=1) / np.sqrt(SEEDS)
-        cells = map("{:.3f} ± {:.3f}".format, by_seed.mean(axis=0), errors)
+        cells = map("{:.3f} ± {:.3f}".format, by_seed.mean(axis=0), errors, strict=True)
         print(f"| {label} | {' | '.join(cells)} |")
 
 

@@ -15,8 +15,8 @@ import torch
 from benchmarks.plain_romo import PlainRomo
 from benchmarks.timing import machine, print_header, print_row
 from romo_fast.methods import Surrogate, fit_surrogate, settings_for
-from romo_fast.search.ascent import ascend
-from romo_fast.search.polytope import Polytope
+from romo_fast.optimize.ascent import ascend
+from romo_fast.optimize.polytope import Polytope
 from romo_fast.tasks.paper import SETTINGS
 
 # The log's rows and features, the free features, and the starts.

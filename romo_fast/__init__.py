@@ -1,6 +1,7 @@
 """Better designs from a log of past ones: retrieval-enhanced offline optimization.
 
-Names load on first use, so that `romo-fast --help` does not wait for torch.
+Names load on first use, so that `romo-fast --help` does not wait for torch. This file must
+also run on Python 3.12, which has no `lazy import`.
 """
 
 from importlib import import_module
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from romo_fast import guided, methods, nn, tasks
     from romo_fast.cluster import improve_parquet
+    from romo_fast.io import read_table, write_table
     from romo_fast.model import Model, fit, load
     from romo_fast.report import write_report
     from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
-    from romo_fast.tables import read_table, write_table
 
 __all__ = [
     "Index",
@@ -33,7 +34,7 @@ __all__ = [
 
 _HOMES = {
     "retrieval": ("Index", "ridge_aggregate", "ridge_weights"),
-    "tables": ("read_table", "write_table"),
+    "io": ("read_table", "write_table"),
     "model": ("Model", "fit", "load"),
     "report": ("write_report",),
     "cluster": ("improve_parquet",),

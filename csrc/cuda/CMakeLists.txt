@@ -31,7 +31,7 @@ check_source_compiles(CUDA [[
   int main() { return romo::cuda::launch(kernel, 1, 32, nullptr) != nullptr; }
 ]] ROMO_NVCC_BUILDS_A_KERNEL)
 if(NOT ROMO_NVCC_BUILDS_A_KERNEL)
-  give_up("nvcc ${CMAKE_CUDA_COMPILER_VERSION} cannot build them; use CUDA 12 or later")
+  give_up("nvcc ${CMAKE_CUDA_COMPILER_VERSION} cannot build them; use CUDA 13 or later")
 endif()
 
 # A library of its own, with CUDA's runtime linked in. Only a call on CUDA tensors loads it.

@@ -1,4 +1,4 @@
-"""The `romo-fast` command. Each command imports the library only when it runs."""
+"""The `romo-fast` command. The library loads lazily, so that `--help` is quick."""
 
 import atexit
 import gc
@@ -6,12 +6,14 @@ import logging
 import re
 import sys
 import warnings
+lazy from importlib.metadata import version
 
 import typer
 
 from romo_fast.cli.guided import guided
 from romo_fast.cli.improve import fit, improve
 from romo_fast.cli.run import run
+lazy from romo_fast.retrieval import describe_core
 
 app = typer.Typer(
     help="""Better designs from a log of past ones.
@@ -27,10 +29,6 @@ app = typer.Typer(
 
 def info() -> None:
     """Say which version, instruction set and threads are in use."""
-    from importlib.metadata import version
-
-    from romo_fast.retrieval import describe_core
-
     for name, value in {"romo_fast": version("romo-fast"), **describe_core()}.items():
         print(f"{name}: {value}")
 

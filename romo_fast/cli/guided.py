@@ -5,15 +5,14 @@ import sys
 from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
+lazy import numpy as np
 
 from romo_fast.cli import shared
 from romo_fast.progress import silent
-
-if TYPE_CHECKING:
-    import numpy as np
+lazy from romo_fast.guided import TerminalExpert, maximize, read_dimacs, read_journal
 
 
 def guided(
@@ -29,8 +28,6 @@ def guided(
 
     Example: romo-fast guided uf20-01.cnf --budget 300 --journal run.jsonl
     """
-    from romo_fast.guided import TerminalExpert, maximize, read_dimacs, read_journal
-
     formula = read_dimacs(problem)
     fixed = _fixed_bits(fix, formula.n_bits)
     earlier = read_journal(journal) if journal and journal.exists() else []
@@ -40,7 +37,7 @@ def guided(
     done = count(len(earlier) + 1)
     with nullcontext(silent) if ask else shared.progress_bars() as progress:
 
-        def objective(x: "np.ndarray") -> float:
+        def objective(x: np.ndarray) -> float:
             progress("Searching", next(done), budget)
             return formula(x)
 

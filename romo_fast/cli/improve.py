@@ -2,15 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from romo_fast.cli import shared
 from romo_fast.files import refuse_overwrite
-
-if TYPE_CHECKING:
-    from romo_fast.model import Model
+lazy import romo_fast as rf
+lazy from romo_fast.cli import jobs
+lazy from romo_fast.io import csv_text, output_suffix
+lazy from romo_fast.model import Model
+lazy from romo_fast.report.changes import Changes, decimals
 
 
 def _text(meta: str, text: str) -> Any:
@@ -64,8 +66,6 @@ def fit(
 
     Example: romo-fast fit log.csv --maximize yield --ignore purity -o m.romo
     """
-    from romo_fast.cli import jobs
-
     _check_output(output, log)
     with shared.progress_bars() as progress:
         jobs.fit(jobs.read(log, context.params), context.params, progress).save(output)
@@ -159,10 +159,6 @@ def improve(
             "--scheduler reads --rows as they are stored, with the model's missing-value codes. "
             "It takes no --missing, --names or --decimal."
         )
-    import romo_fast as rf
-    from romo_fast.cli import jobs
-    from romo_fast.tables import output_suffix
-
     options = context.params
     if output and not scheduler:
         output_suffix(output)
@@ -186,12 +182,8 @@ def improve(
 
 
 def _deliver(
-    model: "Model", rows: Any, suggestions: Any, output: Path | None, report: Path | None
+    model: Model, rows: Any, suggestions: Any, output: Path | None, report: Path | None
 ) -> None:
-    import romo_fast as rf
-    from romo_fast.report.changes import Changes, decimals
-    from romo_fast.tables import csv_text
-
     digits = decimals(model.validation.baseline_error) + 1
     tidy = suggestions.round(
         dict.fromkeys(["romo_predicted", "romo_gain", "romo_uncertainty"], digits)

@@ -10,13 +10,13 @@ import pandas as pd
 
 import romo_fast as rf
 from romo_fast.cli import shared
+from romo_fast.data.designs import to_table, to_values
+from romo_fast.data.schema import resolve
+from romo_fast.io.frames import fold, without_codes
 from romo_fast.model import Model
 from romo_fast.progress import Progress
-from romo_fast.tables.constraints import free_inputs
-from romo_fast.tables.designs import to_table, to_values
-from romo_fast.tables.expressions import comparisons, numbers_of, where
-from romo_fast.tables.frames import fold, without_codes
-from romo_fast.tables.schema import resolve
+from romo_fast.request.constraints import free_inputs
+from romo_fast.request.grammar import comparisons, numbers_of, where
 
 Options = dict[str, Any]
 DEFAULT_WORST = 10

@@ -10,6 +10,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from romo_fast.cli import shared
+lazy from romo_fast.methods import METHODS
+lazy from romo_fast.report.hartmann import draw_hartmann
+lazy from romo_fast.tasks import compare, hartmann, paper, summarize
+lazy from romo_fast.tasks.cache import cache_path
+lazy from romo_fast.tasks.protocol import attempt
 
 
 def run(
@@ -36,10 +41,6 @@ def run(
 
     Example: romo-fast run hartmann --preset paper --method romo --method grad
     """
-    from romo_fast.methods import METHODS
-    from romo_fast.tasks import compare, summarize
-    from romo_fast.tasks.cache import cache_path
-
     logging.getLogger("romo_fast.model").setLevel(logging.ERROR)
     methods = [*METHODS, "random"] if method == ["all"] else method or ["romo"]
     settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
@@ -58,10 +59,6 @@ def run(
 
 
 def _draw(methods: Iterable[str], settings: dict[str, Any], folder: Path, progress: Any) -> None:
-    from romo_fast.report.hartmann import draw_hartmann
-    from romo_fast.tasks import hartmann, paper
-    from romo_fast.tasks.protocol import attempt
-
     task, settings = hartmann.load(0), paper.SETTINGS["hartmann"] | settings
     models = {name: attempt(task, name, "paper", 0, settings, progress).model for name in methods}
     draw_hartmann(task, {name: model for name, model in models.items() if model}, folder)

@@ -8,8 +8,12 @@ from contextlib import contextmanager
 from typing import Annotated, Any
 
 from typer import Option
+lazy import distributed
+lazy import rich.console
+lazy import rich.progress
 
 from romo_fast.progress import Progress, silent
+lazy from romo_fast.methods import settings_for
 
 Preset = Annotated[str, Option(help="default, or paper for the published method.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
@@ -45,14 +49,12 @@ def settings(texts: list[str] | None) -> dict[str, Any]:
     def parse(text: str) -> Any:
         try:
             return ast.literal_eval(text.capitalize())
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             return text
 
     given = assignments(texts, "--set", "NAME=VALUE")
     if taken := given.keys() & {"method", "preset", "seed", "seeds", "device"}:
         raise ValueError(f"Use --{taken.pop()}, not --set.")
-    from romo_fast.methods import settings_for
-
     parsed = {name: parse(value) for name, value in given.items()}
     settings_for(**parsed)
     return parsed
@@ -64,9 +66,6 @@ def progress_bars() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield silent
         return
-    import rich.console
-    import rich.progress
-
     console = rich.console.Console(stderr=True, soft_wrap=True)
     with rich.progress.Progress(console=console, transient=True, redirect_stdout=False) as bars:
         stages: dict[str, rich.progress.TaskID] = {}
@@ -86,8 +85,8 @@ def cluster(address: str | None) -> Iterator[Any]:
         yield None
         return
     try:
-        from distributed import Client
+        connect = distributed.Client
     except ImportError as error:
         raise ImportError("--scheduler needs `pip install distributed`.") from error
-    with Client(address) as client:
+    with connect(address) as client:
         yield client

@@ -54,7 +54,7 @@ class Evaluations:
         return np.fromiter(self._scores.values(), float, len(self))
 
     def to_list(self) -> list[Evaluation]:
-        return list(map(Evaluation, self.rows.astype(int), self._scores.values()))
+        return list(map(Evaluation, self.rows.astype(int), self._scores.values(), strict=True))
 
     def exhaust(self, cell: Cell) -> bool:
         """Whether the cell has no assignment left to evaluate."""

@@ -24,7 +24,7 @@ def read_journal(path: str | Path) -> list[Evaluation]:
             entry = json.loads(line)
             if not (re.fullmatch("[01]+", entry["x"]) and math.isfinite(entry["value"])):
                 raise ValueError
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise ValueError(
                 f"{path} is not a journal: line {number} should read like "
                 '{"x": "0110", "value": 1.5}. Mend it, or name a new file'

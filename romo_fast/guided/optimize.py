@@ -99,7 +99,7 @@ def _score(objective: Objective, row: np.ndarray) -> float:
     answer = objective(row.astype(int))
     try:
         score = float(answer)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         score = math.nan
     if not math.isfinite(score):
         raise ValueError(

@@ -51,7 +51,7 @@ class Cell:
         rows = rng.integers(2, size=(count, self.n_bits), dtype=np.int8)
         return np.where(self.pattern < 0, rows, self.pattern)
 
-    def halves(self, position: int) -> list["Cell"]:
+    def halves(self, position: int) -> list[Cell]:
         return [Cell(self.n_bits, {**self.fixed, position: bit}) for bit in (0, 1)]
 
 

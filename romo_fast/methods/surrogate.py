@@ -14,7 +14,7 @@ from romo_fast.methods.projection import Projection
 from romo_fast.methods.settings import Settings
 from romo_fast.methods.slope import DirectSlope, has_direct_slope
 from romo_fast.methods.support import Support
-from romo_fast.search import Landscape
+from romo_fast.optimize import Landscape
 
 BLOCK = 512  # designs that are evaluated at once
 PROVEN = 0.99  # what is predicted beyond this quantile of the labels is discounted and doubted

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import torch
 
+from romo_fast.data.log import training_log
+from romo_fast.data.schema import Names, Roles, Schema, listed
+from romo_fast.data.target import TargetScale
+from romo_fast.io import as_table, find_column
 from romo_fast.methods import fit_surrogate, settings_for
 from romo_fast.methods.device import checked_device, working_on
 from romo_fast.model.model import Model
 from romo_fast.model.validation import validate
 from romo_fast.progress import Progress, silent
-from romo_fast.search import Space
-from romo_fast.tables import as_table, find_column
-from romo_fast.tables.constraints import free_inputs
-from romo_fast.tables.log import training_log
-from romo_fast.tables.schema import Names, Roles, Schema, listed
-from romo_fast.tables.target import TargetScale
+from romo_fast.request.constraints import free_inputs
+from romo_fast.space import Space
 
 logger = logging.getLogger(__name__)
 

@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 import torch
 
+from romo_fast.data.designs import leaves_constants, to_frame, to_table, to_values
+from romo_fast.data.schema import Names, Schema, listed
+from romo_fast.data.target import TargetScale
 from romo_fast.files import AnyPath
 from romo_fast.methods import Surrogate
 from romo_fast.methods.device import checked_device, working_on
 from romo_fast.model import storage
 from romo_fast.model.validation import Validation
 from romo_fast.model.verdicts import credibly_better, verdicts
+from romo_fast.optimize import Search
+from romo_fast.optimize.repair import settle
 from romo_fast.progress import Progress, silent
-from romo_fast.search import Region, Search, Space
-from romo_fast.search.repair import settle
-from romo_fast.tables.constraints import Request, region_for
-from romo_fast.tables.designs import leaves_constants, to_frame, to_table, to_values
-from romo_fast.tables.schema import Names, Schema, listed
-from romo_fast.tables.target import TargetScale
+from romo_fast.request.constraints import Request, region_for
+from romo_fast.space import Region, Space
 
 MAX_ALTERNATIVES = 100
 

@@ -13,6 +13,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from romo_fast.data.columns import Column
+from romo_fast.data.schema import Schema
+from romo_fast.data.target import TargetScale
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.methods import METHODS, Settings, Surrogate
 from romo_fast.methods.device import seeded
@@ -21,10 +24,7 @@ from romo_fast.methods.memory import aggregation_for
 from romo_fast.methods.projection import Projection
 from romo_fast.methods.settings import SWITCHES
 from romo_fast.model.validation import Validation
-from romo_fast.search import Space
-from romo_fast.tables.columns import Column
-from romo_fast.tables.schema import Schema
-from romo_fast.tables.target import TargetScale
+from romo_fast.space import Space
 
 FORMAT = 1
 _SPARE_WEIGHTS = 2**24  # a user's own method need not build the networks that `hidden` lists

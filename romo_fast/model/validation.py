@@ -42,7 +42,7 @@ def validate(
     actual, guessed = y[known], predicted[groups][known]
     held = np.isfinite(predicted)
     evidence = np.arctanh(0.999 * _correlation(means[held], predicted_labels[held])) * math.sqrt(
-        max(held.sum() - 3, 0)
+        max(int(held.sum()) - 3, 0)
     )
     sample = slice(None, None, 1 + len(actual) // 1000)
     return Validation(

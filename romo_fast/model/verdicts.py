@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from romo_fast.data.target import TargetScale
 from romo_fast.methods import Surrogate
-from romo_fast.search import Region, Space
-from romo_fast.tables.target import TargetScale
+from romo_fast.space import Region, Space
 
 EVIDENCE_ROWS = 5
 DOUBT = 0.5  # the share of its uncertainty that a credible gain must exceed

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from romo_fast.data.designs import to_table, to_values
 from romo_fast.model import Model
-from romo_fast.tables.designs import to_table, to_values
 
 SUMMARY_SUGGESTIONS, SUMMARY_COLUMNS = 20, 10
 WEAK_SUPPORT = 0.67  # half as far again from the log as logged rows usually are

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import jinja2
+lazy from matplotlib.figure import Figure
 
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.model import Model
@@ -18,8 +20,6 @@ BLUE, ORANGE = "#2563a8", "#c2570c"
 
 def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPath) -> None:
     """Describe what `model.improve(rows, ...)` returned."""
-    import jinja2
-
     changes = Changes(model, rows, suggestions)
     gains = suggestions["romo_gain"].dropna()
     # If not all can be shown, the weakly supported ones get up to half of the places.
@@ -105,8 +105,6 @@ def _places(model: Model, rows: list[int], design: np.ndarray) -> np.ndarray:
 
 def _picture(draw: Callable[[Any], None]) -> str:
     """A data address. No user's text is drawn in a picture."""
-    from matplotlib.figure import Figure
-
     figure, file = Figure(figsize=(4.6, 3.4), layout="constrained"), io.BytesIO()
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)

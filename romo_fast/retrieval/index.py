@@ -1,5 +1,7 @@
 """Batched top-K retrieval (Section 3.2)."""
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Any, overload
@@ -103,7 +105,7 @@ class Index:
         self._check(queries.shape, k, None)
         return self._engine.search(float_tensor(queries.detach(), "queries"), k, None)
 
-    def tracking(self) -> "Index":
+    def tracking(self) -> Index:
         """A view with the same answers, which come sooner when each query lies near the one in
         its place in the last call, as in an ascent. It keeps a copy of those queries."""
         view = object.__new__(Index)

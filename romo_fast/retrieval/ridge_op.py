@@ -170,7 +170,7 @@ def ridge_op(
     Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number. On a
     GPU it never makes the host wait: a query with a bad id or value gets NaN instead of an error.
     """
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+    if torch.compiler.is_compiling():
         return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)[:2]
     if torch.is_grad_enabled() and (
         queries.requires_grad or pool.requires_grad or (labels is not None and labels.requires_grad)

@@ -6,14 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+lazy from platformdirs import user_cache_dir
 
 from romo_fast.files import atomic_path
 
 
 def cache_path(name: str) -> Path:
     """The place of `name` under $ROMO_FAST_CACHE, or else in the user's cache folder."""
-    from platformdirs import user_cache_dir
-
     path = Path(os.environ.get("ROMO_FAST_CACHE") or user_cache_dir("romo-fast")) / name
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.absolute()

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+lazy from distributed import as_completed
 
+from romo_fast.data.schema import listed
 from romo_fast.files import AnyPath, atomic_path
+from romo_fast.io import find_column
 from romo_fast.methods import METHODS, settings_for
 from romo_fast.progress import Progress, silent
-from romo_fast.tables import find_column
-from romo_fast.tables.schema import listed
 from romo_fast.tasks import cio, hartmann, hopper, paper, tfbind8
 from romo_fast.tasks.protocol import RANDOM, attempt, judge
 from romo_fast.tasks.task import Task
@@ -93,8 +94,6 @@ def compare(
             (i, _perform(tasks[runs[i].task], runs[i], progress)) for i in waiting
         )
     else:
-        from distributed import as_completed
-
         client.run(reuse_freed_memory, on_error="ignore")
         perform = partial(_perform_on_worker, METHODS)
         futures = {

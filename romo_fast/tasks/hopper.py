@@ -12,9 +12,12 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
+lazy import gymnasium
+lazy from joblib import Parallel, cpu_count, delayed
 
 from romo_fast.tasks.cache import cache_path, cached_array
 from romo_fast.tasks.task import Task, starts_by_bottom
+lazy from romo_fast.tasks.hopper_training import train_policies
 
 ENVIRONMENT = "Hopper-v5"
 LAYER_WIDTHS = (11, 64, 64, 3)
@@ -55,8 +58,6 @@ def truth(designs: pd.DataFrame) -> np.ndarray:
 
 def roll_out(policies: np.ndarray) -> np.ndarray:
     """Each policy's return, always from the same initial state."""
-    import gymnasium
-
     returns = np.zeros(len(policies))
     with gymnasium.make(ENVIRONMENT) as robot:
         for row, policy in enumerate(policies):
@@ -112,8 +113,6 @@ def label(policies: np.ndarray) -> np.ndarray:
 
 
 def _train(run: int, checkpoints: int) -> np.ndarray:
-    from romo_fast.tasks.hopper_training import train_policies
-
     # A run's simulators take consecutive seeds, so the runs' seeds lie far apart.
     return train_policies(ENVIRONMENT, seed=1000 * run, checkpoints=checkpoints)
 
@@ -123,8 +122,6 @@ def _blocks(policies: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def _run_in_workers(jobs: Sequence[Callable[[], np.ndarray]], description: str) -> np.ndarray:
-    from joblib import Parallel, cpu_count, delayed
-
     # Given one worker, joblib would run the jobs here, where training would reseed this process.
     workers = Parallel(n_jobs=max(2, cpu_count()), return_as="generator")
     results = workers(delayed(job)() for job in jobs)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from romo_fast.data.designs import to_frame
 from romo_fast.methods.device import working_on
 from romo_fast.model import Model, fit
+from romo_fast.optimize.repair import settle
 from romo_fast.progress import Progress, silent
-from romo_fast.search.repair import settle
-from romo_fast.tables.constraints import Request, region_for
-from romo_fast.tables.designs import to_frame
+from romo_fast.request.constraints import Request, region_for
 from romo_fast.tasks.task import Task
 
 RANDOM = "random"  # not a method of `fit`: guesses, under the same protocol

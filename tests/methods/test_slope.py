@@ -6,7 +6,7 @@ import torch
 from benchmarks.plain_romo import PlainRomo
 from romo_fast.methods import METHODS, fit_surrogate, settings_for
 from romo_fast.methods.gaussian_process import GaussianProcess
-from romo_fast.search.landscape import value_and_gradient
+from romo_fast.optimize.landscape import value_and_gradient
 
 
 def fitted(width=20, **changes):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
-from romo_fast.tables.expressions import CONSTANT, comparisons, where
+from romo_fast.request.grammar import CONSTANT, comparisons, where
 from tests.conftest import QUICK
 
 

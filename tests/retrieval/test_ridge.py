@@ -89,7 +89,7 @@ def test_gradients_do_not_depend_on_the_threads(set_threads):
     for threads in (1, 3):
         set_threads(threads)
         results.append(values_and_gradients(ours, inputs, "affine"))
-    assert all(map(torch.equal, *results))
+    assert all(map(torch.equal, *results, strict=True))
 
 
 @pytest.mark.parametrize("wanted", range(3))
@@ -143,13 +143,18 @@ def test_errors_name_their_cause(change, message):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_tracing_and_tensors_without_values():
+def test_export_and_tensors_without_values():
     queries, pool, _, ids = (tensor.detach().contiguous() for tensor in problem())
 
     def weights(queries):
         return rf.ridge_weights(queries, pool, ids)
 
-    assert torch.jit.trace(weights, queries + 1)(queries).equal(weights(queries))
+    class Weights(torch.nn.Module):
+        def forward(self, queries):
+            return weights(queries)
+
+    exported = torch.export.export(Weights(), (queries + 1,)).module()
+    assert exported(queries).equal(weights(queries))
     assert weights(queries.numpy()[::-1][::-1]).tolist() == weights(queries).tolist()
     with pytest.raises((ValueError, RuntimeError)):
         torch.func.functionalize(weights)(queries)

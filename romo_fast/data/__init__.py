@@ -1,0 +1,1 @@
+"""The log: its columns' names, kinds and roles, and the passage between frames and designs."""

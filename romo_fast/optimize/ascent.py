@@ -1,0 +1,54 @@
+"""Gradient ascent within a polytope."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from romo_fast.optimize.landscape import Slope
+from romo_fast.optimize.polytope import Polytope
+
+MOMENTUM = 0.6
+PROBE = 0.02  # the length of the trial step that finds which directions the constraints leave open
+
+
+def ascend(
+    slope: Slope,
+    x: Tensor,
+    polytope: Polytope,
+    sizes: Iterable[float],
+    on_step: Callable[[Tensor], None],
+    heading: Callable[[Tensor, Tensor], Tensor] = lambda x, gradient: gradient,
+) -> tuple[Tensor, Tensor]:
+    """Step by each size times heading(x, gradient). Returns each path's best point and value."""
+    best, best_values = x, torch.full_like(x[:, 0], -torch.inf)
+    for size in (*sizes, None):
+        values, gradient = slope(x)
+        best = torch.where((values > best_values)[:, None], x, best)
+        best_values = torch.fmax(values, best_values)
+        if size is not None:
+            x = polytope.project(torch.add(x, heading(x, gradient.nan_to_num()), alpha=size))
+            on_step(x)
+    return best, best_values
+
+
+class Steering:
+    """A heading of unit length, as measured along the landscape's directions, with momentum.
+
+    So columns that move together in the log move together in a step.
+    """
+
+    def __init__(self, polytope: Polytope, directions: Tensor | None) -> None:
+        self.polytope, self.directions = polytope, directions
+        self.velocity: Tensor | float = 0.0
+
+    def __call__(self, x: Tensor, gradient: Tensor) -> Tensor:
+        gradient = _unit(gradient * (self.polytope.low < self.polytope.high))
+        open_part = self.polytope.project(torch.add(x, gradient, alpha=PROBE)) - x
+        along = open_part if self.directions is None else open_part @ self.directions
+        self.velocity = MOMENTUM * self.velocity + (1 - MOMENTUM) * _unit(along)
+        return self.velocity if self.directions is None else self.velocity @ self.directions.T
+
+
+def _unit(rows: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(rows, dim=1)
