@@ -16,7 +16,8 @@ from romo_fast.io.frames import fold, without_codes
 from romo_fast.model import Model
 from romo_fast.progress import Progress
 from romo_fast.request.constraints import free_inputs
-from romo_fast.request.grammar import comparisons, numbers_of, where
+from romo_fast.request.filters import labels_of, numbers_of, where
+from romo_fast.request.grammar import parse_condition
 
 Options = dict[str, Any]
 DEFAULT_WORST = 10
@@ -96,7 +97,7 @@ def check_spelling(log: Any, options: Options) -> None:
             resolve(name, log.columns)
     if not options["rows"]:  # whose own columns an expression could name
         for text in asked["constraints"]:
-            comparisons(text, log.columns)
+            parse_condition(text, log.columns, lambda name: labels_of(log, name))
         for text in options["where"] or ():
             where(log, text)
 

@@ -1,188 +1,208 @@
-"""Parses comparisons of linear expressions, such as "water <= 0.6 * old(cement)".
+"""The one grammar of formulas, constraints and filters. A text is parsed, never evaluated.
 
-The text is never evaluated. Column names may hold spaces and brackets, and may be quoted.
+    either     = both ("or" both)*
+    both       = negation ("and" negation)*
+    negation   = "not" negation | comparison
+    comparison = column ("==" | "!=") label | sum (relation sum)*
+    sum        = product (("+" | "-") product)*
+    product    = power (("*" | "/") power)*
+    power      = ("+" | "-") power | atom (("**" | "^") power)?
+    atom       = number | column | "(" either ")" | function "(" (either ("," either)*)? ")"
+
+The leaves' keys are the columns' own names, or text such as "dna[3]" for a position in a sequence.
 """
 
-import operator
-import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from typing import Any
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-import numpy as np
-import pandas as pd
+from romo_fast.request.scanner import NUMBER, Scanner, Vocabulary
+from romo_fast.space.expressions import (
+    FUNCTIONS,
+    And,
+    Call,
+    Changed,
+    Comparison,
+    Condition,
+    Expression,
+    HasLabel,
+    Leaf,
+    Number,
+    Or,
+    Variable,
+)
 
-from romo_fast.data.columns import as_numbers, as_text
-from romo_fast.io.frames import find_column
+# The labels of a column or a position, or None if it holds numbers. This tells `kind == q`, and
+# `day == 2024-03-01`, from arithmetic.
+type Labels = Callable[[Hashable], Iterable[str] | None]
 
-# A coefficient for each term: (column, whether it is the old value), or CONSTANT.
-Linear = dict[tuple[Hashable, bool], float]
-CONSTANT = (None, False)
-RELATIONS = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-}
-_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "×": "*", "−": "-"}
-_SYMBOL = re.compile(r"<=|>=|==|!=|[-+*/()<>=≤≥×−]|old(?=\s*\()|and\b", re.IGNORECASE)
-_OLD = re.compile(r"old\(", re.IGNORECASE)
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
-_QUOTED = re.compile(r"([`'\"])(.*?)\1")
-_WORDS = re.compile(r"[^-+*/()<>=!≤≥×−]+")
-_AND = re.compile(r"""\s+and\s+(?=(?:[^'"`]|'[^']*'|"[^"]*"|`[^`]*`)*$)""", re.IGNORECASE)
-_RELATION = re.compile("[<>=≤≥]")
-_DEEPEST = 50
+DEEPEST = 30  # of brackets, signs and powers: a dozen calls each stay within Python's 1,000
+_RELATION = "<=|>=|==|!=|[<>=≤≥≠]"
 
 
-def comparisons(text: str, columns: pd.Index) -> list[tuple[Linear, str]]:
-    """Each comparison in the text as (left minus right, relation). "1 < x < 2" gives two."""
+def parse_formula(text: Hashable, columns: Iterable[Hashable], labels: Labels) -> Expression:
+    """Such as "3 * cement + 0.4 * slag", or one column's name, however that is spelt."""
+    parser = _Parser(str(text), columns, labels)
+    with suppress(ValueError):
+        return Variable(parser.scanner.columns.find(text))
+    with _reading(text):
+        return parser.whole()
+
+
+def parse_condition(text: str, columns: Iterable[Hashable], labels: Labels) -> Condition:
+    """Such as "water <= 0.6 * old(cement)" or "not (kind == q and 1 < hours < 5)"."""
+    parser = _Parser(str(text), columns, labels)
+    with _reading(text):
+        return parser.as_condition(parser.whole())
+
+
+@contextmanager
+def _reading(text: Hashable) -> Iterator[None]:
     try:
-        return list(_Parser(text, columns).comparisons())
+        yield
     except ValueError as error:
         raise ValueError(f"Cannot read {text!r}. {error}") from None
 
 
-def where(table: pd.DataFrame, text: str) -> np.ndarray:
-    """Which rows meet conditions such as "age == 28 and cement < 300" or "ligand != XPhos"."""
-    keep = np.ones(len(table), bool)
-    for condition in _conditions(text):
-        if (matches := _text_condition(table, condition)) is not None:
-            keep &= matches
-            continue
-        for terms, relation in comparisons(condition, table.columns):
-            total = sum(
-                c if term == CONSTANT else c * numbers_of(table, term[0])
-                for term, c in terms.items()
-            )
-            keep &= RELATIONS[relation](total, 0)
-    return keep
-
-
-def numbers_of(table: pd.DataFrame, name: Hashable) -> np.ndarray:
-    if name not in table.columns:
-        raise ValueError(f"The rows have no column {name!r}, which a constraint refers to.")
-    if (numbers := as_numbers(table[name])) is None:
-        raise ValueError(f"{name!r} does not hold numbers, so it cannot be added or ranked.")
-    return numbers
-
-
-def _conditions(text: str) -> Iterator[str]:
-    """Split at each `and` that is outside quotes and has a comparison on both sides."""
-    start = 0
-    for joint in _AND.finditer(text):
-        if _RELATION.search(text, start, joint.start()) and _RELATION.search(text, joint.end()):
-            yield text[start : joint.start()]
-            start = joint.end()
-    yield text[start:]
-
-
-def _text_condition(table: pd.DataFrame, condition: str) -> np.ndarray | None:
-    parts = re.fullmatch(r"\s*([`'\"]?)(.+?)\1\s*(==|!=|=)\s*(['\"]?)(.*?)\4\s*", condition)
-    if parts is None:
-        return None
-    try:
-        series = table[find_column(parts[2], table.columns)]
-    except ValueError:
-        return None
-    if series.dtype.kind != "b" and as_numbers(series) is not None:
-        return None
-    cells = as_text(series)
-    level = find_column(parts[5], cells.dropna().unique(), "value")
-    return (cells == level).to_numpy() != (parts[3] == "!=")
-
-
 class _Parser:
-    def __init__(self, text: str, columns: pd.Index) -> None:
-        self.tokens: list[tuple[str, Any]] = [*_tokens(text, columns), ("end", None)][::-1]
+    """A method for each line of the grammar."""
 
-    def comparisons(self) -> Iterator[tuple[Linear, str]]:
-        while True:
-            left = self._sum(0)
-            if self.tokens[-1][0] not in RELATIONS:
-                raise ValueError("It needs <=, >= or == between two sums, with * for products.")
-            while self.tokens[-1][0] in RELATIONS:
-                relation, right = self.tokens.pop()[0], self._sum(0)
-                difference = _add(defaultdict(float, left), right, -1)
-                if not np.isfinite(list(difference.values())).all():
-                    raise ValueError("A number in it is too large.")
-                yield difference, relation
-                left = right
-            if not self._take("and"):
-                return self._expect("end")
+    def __init__(self, text: str, columns: Iterable[Hashable], labels: Labels) -> None:
+        self.scanner, self.labels, self.depth = Scanner(text, columns), labels, 0
+        self.vocabularies: dict[Hashable, Vocabulary | None] = {}
 
-    def _sum(self, depth: int) -> Linear:
-        total = defaultdict(float, self._product(depth))
-        while self.tokens[-1][0] in ("+", "-"):  # the sign is read as part of the next factor
-            _add(total, self._product(depth), 1)
-        return total
+    def whole(self) -> Expression:
+        tree = self._either()
+        if not self.scanner.peek("$"):
+            raise self.scanner.missing("A bracket or an operator")
+        return tree
 
-    def _product(self, depth: int) -> Linear:
-        product = self._factor(depth)
-        while (symbol := self.tokens[-1][0]) in ("*", "/"):
-            self.tokens.pop()
-            other = self._factor(depth)
-            if symbol == "*" and set(product) == {CONSTANT}:
-                product, other = other, product
-            if set(other) != {CONSTANT} or (symbol == "/" and other[CONSTANT] == 0):
-                raise ValueError("It must be linear: write a / b <= 0.5 as a <= 0.5 * b.")
-            factor = other[CONSTANT] if symbol == "*" else 1 / other[CONSTANT]
-            product = {term: factor * c for term, c in product.items()}
-        return product
+    def as_condition(self, node: Expression) -> Condition:
+        """A boolean column can stand alone, as in "stirred and not heated"."""
+        if isinstance(node, Condition):
+            return node
+        labels = self._labels_of(node)
+        if isinstance(node, Variable) and labels and labels.spellings <= {"true", "false"}:
+            return _has_label(node, "==", "True")
+        raise ValueError("It needs a comparison, such as <=, >= or ==.")
 
-    def _factor(self, depth: int) -> Linear:
-        if depth > _DEEPEST:
-            raise ValueError("Its brackets are nested too deeply.")
-        kind, value = self.tokens.pop()
-        if kind in ("number", "column"):
-            return {CONSTANT: value} if kind == "number" else {(value, False): 1.0}
-        if kind in ("+", "-"):
-            return _add(defaultdict(float), self._factor(depth + 1), -1 if kind == "-" else 1)
-        if kind == "old":
-            inner = self._factor(depth + 1)
-            return {term if term == CONSTANT else (term[0], True): c for term, c in inner.items()}
-        if kind != "(":
-            place = "the end" if kind == "end" else repr(kind)
-            raise ValueError(f"A number or a column is missing before {place}.")
-        inner = self._sum(depth + 1)
-        self._expect(")")
+    def _either(self) -> Expression:
+        parts = [self._both()]
+        while self.scanner.take(r"or\b"):
+            parts.append(self._both())
+        return Or(tuple(map(self.as_condition, parts))) if parts[1:] else parts[0]
+
+    def _both(self) -> Expression:
+        parts = [self._negation()]
+        while self.scanner.take(r"and\b"):
+            parts.append(self._negation())
+        return And(tuple(map(self.as_condition, parts))) if parts[1:] else parts[0]
+
+    def _negation(self) -> Expression:
+        if self.scanner.keyword(r"not\b"):
+            return self.as_condition(self._nested(self._negation)).negated()
+        return self._comparison()
+
+    def _comparison(self) -> Expression:
+        left, links = self._sum(), list[Condition]()
+        while relation := self.scanner.symbol(_RELATION):
+            relation = "==" if relation == "=" else relation
+            labels = self._labels_of(left) if relation in ("==", "!=") and not links else None
+            if isinstance(left, Variable) and labels and not self.scanner.peek(r"old\s*\("):
+                return _has_label(left, relation, self.scanner.label(labels))
+            if links and any(isinstance(node, Condition) for node in left.walk()):
+                # Two links share the middle, so nested chains would double the tree at each level.
+                raise ValueError("A condition cannot be in the middle of a chain. Use `and`.")
+            right = self._sum()
+            links.append(Comparison(relation, (left, right)))
+            left = right
+        return And(tuple(links)) if links[1:] else links[0] if links else left
+
+    def _sum(self) -> Expression:
+        terms = [self._product()]
+        while sign := self.scanner.symbol("[-+−]"):
+            terms.append(_signed(sign, self._product()))
+        return _joined("sum", terms)
+
+    def _product(self) -> Expression:
+        """As one fraction, so that a long product makes no deep tree."""
+        above, below = [self._power()], list[Expression]()
+        while symbol := self.scanner.symbol("[*/×]"):
+            (above if symbol == "*" else below).append(self._power())
+        product = _joined("*", above)
+        return Call("/", (product, _joined("*", below))) if below else product
+
+    def _power(self) -> Expression:
+        if sign := self.scanner.keyword("[-+−]"):
+            return _signed(sign[0], self._nested(self._power))
+        base = self._atom()
+        if self.scanner.take(r"\*\*|\^"):
+            return Call("**", (base, self._nested(self._power)))
+        return base
+
+    def _atom(self) -> Expression:
+        if number := self.scanner.keyword(NUMBER):
+            if math.isinf(value := float(number[0])):
+                raise ValueError(f"{number[0]} is too large.")
+            return Number(value)
+        if self.scanner.keyword(r"\("):
+            return self._closed(self._nested(self._either))
+        functions = list(filter(str.isidentifier, ["old", "changed", *FUNCTIONS]))
+        if call := self.scanner.keyword(rf"(?a:({'|'.join(functions)}))\s*\("):
+            arguments = [] if self.scanner.peek(r"\)") else [self._nested(self._either)]
+            while self.scanner.take(","):
+                arguments.append(self._nested(self._either))
+            return self._closed(_call(call[1].lower(), arguments))
+        if not self.scanner.at_name() and (call := self.scanner.peek(r"(\w+)\(")):
+            raise ValueError(
+                f"{call[1]!r} is no column or function. The functions are {', '.join(functions)}."
+            )
+        return Variable(self.scanner.name())
+
+    def _closed(self, inner: Expression) -> Expression:
+        if not self.scanner.take(r"\)"):
+            raise self.scanner.missing("A bracket or an operator")
         return inner
 
-    def _take(self, kind: str) -> bool:
-        return self.tokens[-1][0] == kind and bool(self.tokens.pop())
+    def _nested(self, rule: Callable[[], Expression]) -> Expression:
+        self.depth += 1
+        if self.depth > DEEPEST:
+            raise ValueError("It is nested too deeply.")
+        node = rule()
+        self.depth -= 1
+        return node
 
-    def _expect(self, kind: str) -> None:
-        if not self._take(kind):
-            raise ValueError("A bracket or an operator is missing.")
+    def _labels_of(self, node: Expression) -> Vocabulary | None:
+        if not isinstance(node, Variable):
+            return None
+        if node.key not in self.vocabularies:
+            labels = self.labels(node.key)
+            self.vocabularies[node.key] = None if labels is None else Vocabulary(labels, "value")
+        return self.vocabularies[node.key]
 
 
-def _add(total: Linear, other: Linear, factor: float) -> Linear:
-    for term, coefficient in other.items():
-        total[term] += factor * coefficient
-    return total
+def _call(name: str, arguments: list[Expression]) -> Expression:
+    arity = {"changed": 0, "old": 1}[name] if name not in FUNCTIONS else FUNCTIONS[name].arity
+    if len(arguments) != arity and (arity is not None or not arguments):
+        wanted = "at least 1" if arity is None else arity
+        raise ValueError(f"{name}() takes {wanted} argument{'s' * (arity not in (1, None))}.")
+    if name == "old":
+        return arguments[0].map_leaves(_as_old)
+    return Changed() if name == "changed" else Call(name, tuple(arguments))
 
 
-def _tokens(text: str, columns: pd.Index) -> Iterator[tuple[str, Any]]:
-    """A name that reads as a number, as an array's do, must be quoted."""
-    names = sorted(
-        (n for n in map(str, columns) if n and not _NUMBER.fullmatch(n)), key=len, reverse=True
-    )
-    known = re.compile(rf"(?:{'|'.join(map(re.escape, names)) or '(?!)'})(?!\w)", re.IGNORECASE)
-    while text := text.lstrip():
-        if match := _QUOTED.match(text):
-            yield "column", find_column(match[2], columns)
-        elif not _OLD.match(text) and (match := known.match(text)):
-            yield "column", find_column(match[0], columns)
-        elif match := _SYMBOL.match(text):
-            yield _SPELLINGS.get(match[0], match[0].lower()), None
-        elif match := _NUMBER.match(text):
-            yield "number", float(match[0])
-        elif re.match(r"(?i)or\b", text):
-            raise ValueError("Conditions can be joined by `and`, but not by `or`.")
-        elif match := _WORDS.match(text):
-            yield "column", find_column(match[0].strip(), columns)
-        else:
-            raise ValueError(f"{text[0]!r} is out of place.")
-        text = text[match.end() :]
+def _as_old(leaf: Leaf) -> Expression:
+    return replace(leaf, old=True) if isinstance(leaf, Variable | HasLabel) else Number(0.0)
+
+
+def _has_label(column: Variable, relation: str, label: Hashable) -> Comparison:
+    return Comparison(relation, (HasLabel(column.key, label, column.old), Number(1.0)))
+
+
+def _signed(sign: str, node: Expression) -> Expression:
+    return node if sign == "+" else Call("-", (node,))
+
+
+def _joined(function: str, parts: list[Expression]) -> Expression:
+    return Call(function, tuple(parts)) if parts[1:] else parts[0]

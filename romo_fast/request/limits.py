@@ -11,7 +11,7 @@ from romo_fast.data.columns import Column, level_codes
 from romo_fast.data.designs import to_values
 from romo_fast.data.schema import Schema, listed
 from romo_fast.io.frames import find_column
-from romo_fast.request.grammar import numbers_of
+from romo_fast.request.filters import numbers_of
 from romo_fast.space import Region, Space
 from romo_fast.space.region import multiple
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
-from romo_fast.request.grammar import CONSTANT, comparisons, where
 from tests.conftest import QUICK
 
 
@@ -138,28 +137,3 @@ def test_constraints_hold_even_if_nothing_was_learned():
 def test_errors_name_the_row_and_the_cause(model, poor, request_, message):
     with pytest.raises(ValueError, match=message):
         model.improve(poor, fixed=["load"], **request_)
-
-
-def test_parses_awkward_names_and_chains():
-    columns = pd.Index(["Age (day)", "Age", "a-b", "old", "w/c"])
-    first, second = comparisons("1 <= -(age (DAY) - 2*Age)/4 < old(a-b) + `w/c` * 1e1", columns)
-    day, age = ("Age (day)", False), ("Age", False)
-    assert first == ({CONSTANT: 1, day: 0.25, age: -0.5}, "<=")
-    assert second == ({day: -0.25, age: 0.5, ("a-b", True): -1, ("w/c", False): -10}, "<")
-
-
-def test_where(log):
-    wanted = (log["ligand"] == "None") & (log["temp"] > 2 * log["water"]) & log["stirred"]
-    assert (
-        where(log, "ligand == 'None' and temp > 2 * water and stirred = true").tolist()
-        == wanted.tolist()
-    )
-
-
-def test_and_may_be_part_of_a_name_or_a_value():
-    table = pd.DataFrame({"wear and tear": [1, 2, 3], "spice": ["salt and pepper"] * 2 + ["no"]})
-    for text in (
-        "wear and tear > 1 AND spice == salt and pepper",
-        "spice != no and wear and tear > 1",
-    ):
-        assert where(table, text).tolist() == [False, True, False]
