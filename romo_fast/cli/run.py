@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+lazy import pandas as pd
 
 from romo_fast.cli import shared
 lazy from romo_fast.methods import METHODS
@@ -39,10 +40,11 @@ def run(
 ) -> None:
     """Compare methods on the paper's tasks. An interrupted sweep resumes.
 
-    Example: romo-fast run hartmann --preset paper --method romo --method grad
+    Example: romo-fast run hartmann --preset paper --method romo,grad
     """
     logging.getLogger("romo_fast.model").setLevel(logging.ERROR)
-    methods = [*METHODS, "random"] if method == ["all"] else method or ["romo"]
+    tasks, methods = _items(tasks), _items(method or []) or ["romo"]
+    methods = [*METHODS, "random"] if "all" in methods else methods
     settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
     if plots and ((tasks, preset) != (["hartmann"], "paper") or methods == ["random"]):
         raise ValueError("--plots is for `run hartmann --preset paper`, with a method that fits.")
@@ -55,7 +57,18 @@ def run(
     for task, note in {record["task"]: record.pop("note") for record in records}.items():
         if note:
             print(f"{task}: {note}", file=sys.stderr)
-    print(json.dumps(records, indent=1) if as_json else summarize(records).to_string(index=False))
+    print(json.dumps(records, indent=1) if as_json else _aligned(summarize(records)))
+
+
+def _items(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(item for text in texts for item in shared.items(text)))
+
+
+def _aligned(table: pd.DataFrame) -> str:
+    """Headings such as "fit, s" hold spaces, so two spaces set the columns apart."""
+    lines = [table.columns.tolist(), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def _draw(methods: Iterable[str], settings: dict[str, Any], folder: Path, progress: Any) -> None:

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 lazy from distributed import as_completed
 
@@ -78,9 +81,7 @@ def compare(
         for task, method, seed in product(tasks, methods, range(seeds))
     ]
     paths = [Path(keep, f"{_fingerprint(run)}.json") if keep else None for run in runs]
-    records = {
-        i: json.loads(path.read_text()) for i, path in enumerate(paths) if path and path.exists()
-    }
+    records = {i: record for i, path in enumerate(paths) if path and (record := _kept(path))}
     if records:
         logger.info(
             "%d of %d runs were finished before, and are read from %s.",
@@ -115,30 +116,66 @@ def paper_settings(task: str, preset: str) -> dict[str, Any]:
 
 
 def summarize(records: list[dict[str, Any]]) -> pd.DataFrame:
-    """For each task and method, the mean ± deviation over seeds, beside the paper's figures."""
-    lines = []
-    for (task, method), runs in pd.DataFrame(records).groupby(["task", "method"], sort=False):
-        digits = 3 if runs["max"].abs().max() < 10 else 1
-        published = paper.RESULTS.get(str(task), {}).get(str(method), ())
-        lines.append(
-            {"task": task, "method": method, "starts": f"{runs['start_mean'].mean():.{digits}f}"}
-            | {
-                s: f"{runs[s].mean():.{digits}f} ± {runs[s].std(ddof=0):.{digits}f}"
-                for s in STATISTICS
-            }
-            | {"paper's mean, max, median": ", ".join(f"{v:.{digits}f}" for v in published)}
-            | {
-                f"{stage}, s": f"{runs[f'{stage}_seconds'].mean():.1f}"
-                for stage in ("fit", "search")
-            }
-        )
-    return pd.DataFrame(lines)
+    """The mean ± deviation over seeds, beside the paper's figures.
+
+    There is a line for each task, method, preset and choice of settings. The last two are shown
+    where they tell a task's lines apart.
+    """
+    groups, by_task = defaultdict(list), defaultdict(list)
+    for record in records:
+        by_task[record["task"]].append(record.get("settings", {}))
+    varying = {task: _varying(settings) for task, settings in by_task.items()}
+    for record in records:
+        chosen = sorted(record.get("settings", {}).items())
+        shown = (f"{name}={value}" for name, value in chosen if name in varying[record["task"]])
+        groups[record["task"], record["method"], record["preset"], " ".join(shown)].append(record)
+    lines = pd.DataFrame(
+        dict(zip(("task", "method", "preset", "settings"), key, strict=True))
+        | _figures(pd.DataFrame(runs), paper.RESULTS.get(key[0], {}).get(key[1], ()))
+        for key, runs in groups.items()
+    )
+    same = [name for name in ("preset", "settings") if name in lines and lines[name].nunique() < 2]
+    return lines.drop(columns=same)
+
+
+def _varying(settings: list[dict[str, Any]]) -> set[str]:
+    first = settings[0]
+    return {
+        name
+        for other in settings
+        for name in first | other
+        if first.get(name, ...) != other.get(name, ...)
+    }
+
+
+def _figures(runs: pd.DataFrame, published: Iterable[float]) -> dict[str, str]:
+    digits = 3 if runs["max"].abs().max() < 10 else 1
+    return (
+        {"starts": f"{runs['start_mean'].mean():.{digits}f}"}
+        | {s: f"{runs[s].mean():.{digits}f} ± {runs[s].std(ddof=0):.{digits}f}" for s in STATISTICS}
+        | {"paper's mean, max, median": ", ".join(f"{v:.{digits}f}" for v in published)}
+        | {f"{stage}, s": f"{runs[f'{stage}_seconds'].mean():.1f}" for stage in ("fit", "search")}
+    )
+
+
+def _kept(path: Path) -> dict[str, Any] | None:
+    """A finished run's record; None if its file is missing or damaged, so that it is run again."""
+    with suppress(FileNotFoundError, ValueError):
+        if isinstance(record := json.loads(path.read_bytes()), dict):
+            return record
+    return None
 
 
 def _perform(load: Loader, run: _Run, progress: Progress = silent) -> dict[str, Any]:
     task = load(run.seed, run.data)
     made = attempt(task, run.method, run.preset, run.seed, run.settings, progress)
-    return dict(zip(run._fields[:4], run, strict=False)) | judge(task, made) | {"note": task.note}
+    asked = dict(zip(run._fields[:5], run, strict=False))
+    record = asked | judge(task, made) | {"note": task.note}
+    return json.loads(json.dumps(record, default=_plain))  # as it will be when it is read back
+
+
+def _plain(setting: Any) -> Any:
+    return setting.tolist() if isinstance(setting, np.generic | np.ndarray) else str(setting)
 
 
 def _perform_on_worker(methods: dict[str, Any], load: Loader, run: _Run) -> dict[str, Any]:

@@ -162,7 +162,8 @@ def test_run_prints_records_or_a_table_and_draws(romo, tmp_path):
     line += "--set epochs=20 --set hidden=16,16 --set learning_rate=0.02"
     (record,) = json.loads(romo(f"{line} --json")[1])
     assert list(record) == [
-        *("task", "method", "preset", "seed", "start_mean", "mean", "max", "p90", "p80", "median"),
+        *("task", "method", "preset", "seed", "settings"),
+        *("start_mean", "mean", "max", "p90", "p80", "median"),
         *("fit_seconds", "search_seconds"),
     ]
     _, out, err = romo(f"{line} --plots pictures")
