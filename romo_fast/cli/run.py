@@ -68,7 +68,9 @@ def _aligned(table: pd.DataFrame) -> str:
     """Headings such as "fit, s" hold spaces, so two spaces set the columns apart."""
     lines = [table.columns.tolist(), *table.to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+    )
 
 
 def _draw(methods: Iterable[str], settings: dict[str, Any], folder: Path, progress: Any) -> None:
