@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from romo_fast.space.region import Region, multiple
+from romo_fast.optimize.integer import ROUNDING, Program
+from romo_fast.space.region import TOLERANCE, Region, multiple
 
-SOLVER = {"node_limit": 100_000, "mip_rel_gap": 0.1}  # no time limit, so that answers repeat
+WIDEST = 1e6  # in steps: a column with a wider or an open range costs as little to move as this
+LEEWAY = TOLERANCE / 10  # of a sum's terms: for rounding, where no real column can take it up
 
 
 def settle(region: Region, values: np.ndarray) -> np.ndarray:
@@ -12,15 +14,15 @@ def settle(region: Region, values: np.ndarray) -> np.ndarray:
     settled = region.snap(values)
     for row in np.flatnonzero(~region.meets_linear(settled)).tolist():
         one = region[[row]]
-        found = _repair(one, settled[row])
-        if found is None:  # the solver can give up; from here, it has shown the row feasible
-            found = _repair(one, one.nearest_own()[0])
+        found, own = _repair(one, settled[row]), one.nearest_own()[0]
+        if found is None and not np.array_equal(own, settled[row], equal_nan=True):
+            found = _repair(one, own)  # the solver can give up; here it has shown the row feasible
         settled[row] = np.nan if found is None else found
     return settled
 
 
 def _repair(region: Region, target: np.ndarray) -> np.ndarray | None:
-    real = ~region.stepped & region.coupled
+    real = ~region.stepped & region.coupled & region.free
     real[list(region.levels)] = False
     # First with room to round the real columns inside each inequality, then with none.
     room = abs(region.matrix) @ (real * region.grid / 2) * (region.lower < region.upper)[0]
@@ -40,37 +42,39 @@ def _repair(region: Region, target: np.ndarray) -> np.ndarray | None:
 def _nearest(
     region: Region, target: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray | None:
-    """A mixed-integer program. Each column's change is a sum of its own variables: moves up and
-    down, counted in grid steps, or a choice among its levels."""
-    from scipy.optimize import LinearConstraint, milp  # slow to load, and seldom needed
-
-    variables = []  # column, change per unit, most units, whole or not
-    for column in np.flatnonzero(region.coupled).tolist():
-        now, step = target[column], region.grid[column]
+    """The target, moved until its totals lie between these ends. Moves are counted in steps."""
+    columns = np.flatnonzero(region.coupled & region.free)
+    totals = region.matrix[:, region.coupled] @ target[region.coupled]
+    if not len(columns) or np.isnan(totals).any():
+        return None
+    steps, whole = region.grid[columns].astype(float), region.stepped[columns]
+    ends = (np.vstack([region.low, region.high])[:, columns] - target[columns]) / steps
+    ends = np.where(whole, np.trunc(ends + np.copysign(1e-9, ends)), ends)
+    levels = {}
+    for place, column in enumerate(columns.tolist()):
         if column in region.levels:
-            allowed = region.levels[column][region.allowed(column)[0]]
-            variables += [(column, level - now, 1, True) for level in allowed]
-            continue
-        for sign, end in ((1, region.high[0, column]), (-1, region.low[0, column])):
-            most, whole = abs(end - now) / step, region.stepped[column]
-            variables.append((column, sign * step, np.floor(most + 1e-9) if whole else most, whole))
-    if not variables:
-        return None
-    columns, changes, most, whole = map(np.array, zip(*variables, strict=True))
+            moves = region.levels[column][region.allowed(column)[0]] - target[column]
+            steps[place], whole[place] = _level_step(moves)
+            levels[place] = np.rint(moves / steps[place]) if whole[place] else moves / steps[place]
+            ends[:, place] = levels[place][[0, -1]]
+    matrix = region.matrix[:, columns]
+    discrete = ~matrix[:, ~whole & ~np.isin(columns, list(region.levels))].any(1)
+    asked = abs(totals - totals.clip(np.minimum(lower, upper), upper))
+    leeway = np.where(discrete, LEEWAY, ROUNDING) * (abs(matrix) @ abs(target[columns]) + asked)
+    move = Program(
+        matrix * steps,
+        lower - totals - leeway,
+        upper - totals + leeway,
+        least=ends[0],
+        most=ends[1],
+        spans=(ends[1] - ends[0]).clip(1, WIDEST),
+        whole=whole,
+        levels=levels,
+    ).solve()
+    return None if move is None else target + np.bincount(columns, move * steps, len(target))
 
-    effects = region.matrix[:, columns] * changes
-    now = region.matrix[:, region.coupled] @ target[region.coupled]
-    unit = 1e-3 * abs(effects).max(1) + ~effects.any(1)  # so that the solver's tolerance is small
-    rules = [LinearConstraint(effects / unit[:, None], (lower - now) / unit, (upper - now) / unit)]
-    if choosing := [column for column in region.levels if region.coupled[column]]:
-        rules.append(LinearConstraint(columns == np.array(choosing)[:, None], 1, 1))
-    spans = (region.high - region.low)[0].clip(region.grid, 1e6 * region.grid)
-    costs = abs(changes) / spans[columns]
-    costs /= costs.max() or 1
-    units = milp(
-        costs, integrality=whole, bounds=(0, most), constraints=rules, options=SOLVER.copy()
-    ).x
-    if units is None:
-        return None
-    moves = np.where(whole, np.rint(units), units) * changes
-    return target + np.bincount(columns, moves, len(target))
+
+def _level_step(moves: np.ndarray) -> tuple[float, bool]:
+    """The mean gap between levels, and whether they are evenly spaced."""
+    step = np.ptp(moves) / (len(moves) - 1) if len(moves) > 1 else 1.0
+    return step, np.allclose(np.diff(moves), step, rtol=TOLERANCE, atol=0)
