@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from romo_fast.optimize.integer import ROUNDING, Program
+from romo_fast.optimize.integer import Program
 from romo_fast.space.region import TOLERANCE, Region, multiple
 
 WIDEST = 1e6  # in steps: a column with a wider or an open range costs as little to move as this
-LEEWAY = TOLERANCE / 10  # of a sum's terms: for rounding, where no real column can take it up
+LEEWAY = TOLERANCE / 10  # of a sum's terms: enough for rounding, and well within tolerance
 
 
 def settle(region: Region, values: np.ndarray) -> np.ndarray:
@@ -24,9 +24,7 @@ def settle(region: Region, values: np.ndarray) -> np.ndarray:
 def _repair(region: Region, target: np.ndarray) -> np.ndarray | None:
     real = ~region.stepped & region.coupled & region.free
     real[list(region.levels)] = False
-    # First with room to round the real columns inside each inequality, then with none.
-    room = abs(region.matrix) @ (real * region.grid / 2) * (region.lower < region.upper)[0]
-    for margin in (room, 0.0) if room.any() else (0.0,):
+    for margin in _margins(region, target, real):
         found = _nearest(region, target, region.lower[0] + margin, region.upper[0] - margin)
         if found is None:
             continue
@@ -37,6 +35,20 @@ def _repair(region: Region, target: np.ndarray) -> np.ndarray | None:
             if region.meets_linear(candidate)[0]:
                 return candidate[0]
     return None
+
+
+def _margins(region: Region, target: np.ndarray, real: np.ndarray) -> list[np.ndarray]:
+    """How far inside each constraint to aim, in the order to try.
+
+    First with room to round the real columns inside each inequality, then with none, and then with
+    leeway, which a constraint without real columns always needs.
+    """
+    lower, upper, target = region.lower[0], region.upper[0], np.nan_to_num(target)
+    room = abs(region.matrix) @ (real * region.grid / 2)
+    wanted = (region.matrix @ target).clip(lower, upper)
+    leeway = LEEWAY * (abs(region.matrix) @ abs(target) + abs(wanted))
+    margins = np.where(room > 0, [room * (lower < upper), 0 * room, -leeway], -leeway)
+    return [np.array(margin) for margin in dict.fromkeys(map(tuple, margins))]
 
 
 def _nearest(
@@ -57,14 +69,10 @@ def _nearest(
             steps[place], whole[place] = _level_step(moves)
             levels[place] = np.rint(moves / steps[place]) if whole[place] else moves / steps[place]
             ends[:, place] = levels[place][[0, -1]]
-    matrix = region.matrix[:, columns]
-    discrete = ~matrix[:, ~whole & ~np.isin(columns, list(region.levels))].any(1)
-    asked = abs(totals - totals.clip(np.minimum(lower, upper), upper))
-    leeway = np.where(discrete, LEEWAY, ROUNDING) * (abs(matrix) @ abs(target[columns]) + asked)
     move = Program(
-        matrix * steps,
-        lower - totals - leeway,
-        upper - totals + leeway,
+        region.matrix[:, columns] * steps,
+        lower - totals,
+        upper - totals,
         least=ends[0],
         most=ends[1],
         spans=(ends[1] - ends[0]).clip(1, WIDEST),
