@@ -14,7 +14,8 @@ import torch
 
 from benchmarks.plain_romo import PlainRomo
 from benchmarks.timing import machine, print_header, print_row
-from romo_fast.methods import Surrogate, fit_surrogate, settings_for
+from romo_fast.methods import Ensemble, fit_ensemble
+from romo_fast.model.plan import plan_for
 from romo_fast.optimize.ascent import ascend
 from romo_fast.optimize.polytope import Polytope
 from romo_fast.tasks.paper import SETTINGS
@@ -47,11 +48,11 @@ def compare(task: str, hidden: tuple[int, ...], steps: int) -> None:
     x = torch.randn(rows, width, generator=torch.Generator().manual_seed(0))
     y, free = x[:, :3].sin().sum(1), torch.arange(width) < movable
     epochs = 20 if task == "hartmann" else 1 if hidden[0] > 128 else 3
-    settings = settings_for("paper", **SETTINGS[task] | {"hidden": hidden, "epochs": epochs})
+    settings = plan_for("paper", **SETTINGS[task] | {"hidden": hidden, "epochs": epochs}).networks
     trained = round(rows * (1 - settings.pool_share) * (1 - settings.valid_share))
-    fitted: list[Surrogate] = []
+    fitted: list[Ensemble] = []
     fits = race(
-        lambda: fitted.append(fit_surrogate(x, y, torch.arange(width), free, settings, 0)[0]),
+        lambda: fitted.append(fit_ensemble(x, y, free, settings, 0)[0]),
         lambda: PlainRomo(fitted[0]).fit(x[:trained], y[:trained]),
     )
 
@@ -60,7 +61,7 @@ def compare(task: str, hidden: tuple[int, ...], steps: int) -> None:
     box = Polytope(low, high, torch.empty(0, width), *torch.empty(2, starts, 0))
     sizes = [settings.step * width**0.5] * steps
     ascents = race(
-        lambda: ascend(fitted[0].landscape(free, free).slope, start, box, sizes, lambda _: None),
+        lambda: ascend(fitted[0].slope(), start, box, sizes, lambda _: None),
         lambda: plain.ascend(start, free, low, high, steps),
     )
     print_row(

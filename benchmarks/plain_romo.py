@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from romo_fast.methods import Settings, Surrogate
+from romo_fast.methods import Ensemble, Settings
 from romo_fast.nn import Networks
 
 
@@ -35,10 +35,10 @@ def sequential(networks: Networks) -> nn.Sequential:
 class PlainRomo:
     """The paper's preset, with its "sum" normalisation."""
 
-    def __init__(self, surrogate: Surrogate) -> None:
-        self.settings: Settings = surrogate.settings
-        self.f, self.g = sequential(surrogate.method.f), sequential(surrogate.method.g)
-        self.pool, self.labels = surrogate.logged, surrogate.labels
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.settings: Settings = ensemble.settings
+        self.f, self.g = sequential(ensemble.method.f), sequential(ensemble.method.g)
+        self.pool, self.labels = ensemble.pool, ensemble.labels
         similarity = self.settings.similarity
         self.keys = nn.functional.normalize(self.pool) if similarity == "cosine" else self.pool
         self.offset = -0.5 * self.pool.square().sum(1) * (similarity == "rbf")

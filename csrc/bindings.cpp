@@ -1,4 +1,5 @@
-// romo_fast._core: the only C++ file that knows Python. romo_fast/retrieval is its only caller.
+// romo_fast._core: with learner_bindings.h, all the C++ that knows Python. romo_fast/retrieval is
+// its only caller.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -10,6 +11,7 @@
 #include "common/ridge_solve.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "learner_bindings.h"
 
 namespace py = pybind11;
 
@@ -98,6 +100,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MAX_ROWS") = kMaxRows;
   module.attr("MAX_WIDTH") = kMaxWidth;
   module.attr("MAX_NEIGHBOURS") = kMaxNeighbours;
+  bind_learners(module, kernels);
   module.def("instruction_sets", instruction_sets);
   module.def("instruction_set", [] { return kernels->name; });
   module.def("use_instruction_set", use_instruction_set);

@@ -60,4 +60,4 @@ def poor(log):
 
 
 # Settings for tests that need some model, but not a good one.
-QUICK = {"epochs": 60, "hidden": (16,), "members": 2, "gaussian_process": False, "steps": 15}
+QUICK = {"epochs": 60, "hidden": (16,), "members": 2, "steps": 15}

@@ -35,6 +35,8 @@ ROMO_PRAGMA(clang attribute push(__attribute__((target(ROMO_FEATURES))), apply_t
 ROMO_PRAGMA(GCC target(ROMO_FEATURES))
 #endif
 
+#include "cpu/forest.h"
+#include "cpu/product_kernel.h"
 #include "cpu/ridge.h"
 #include "cpu/scan_index.h"
 #include "cpu/tracker.h"
@@ -97,7 +99,13 @@ int64_t peak_operations(int64_t repeats) {
 }  // namespace
 
 extern const Kernels ROMO_EXPAND(ROMO_JOIN, ROMO_TARGET, _kernels){
-    ROMO_EXPAND(ROMO_TEXT, ROMO_TARGET), build_index, ridge_forward, ridge_backward,
+    ROMO_EXPAND(ROMO_TEXT, ROMO_TARGET),
+    product_forward,
+    product_backward,
+    forest_predict,
+    build_index,
+    ridge_forward,
+    ridge_backward,
     peak_operations};
 
 }  // namespace romo::cpu

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/views.h"
+#include "cpu/learner_problems.h"
 
 namespace romo::cpu {
 
@@ -27,6 +28,11 @@ class Index {
 
 struct Kernels {
   const char* name;
+  void (*product_forward)(const ProductProblem& problem);
+  // `upstream` is shaped like the covariances, and `gradients` is members x rows x width x 3.
+  void (*product_backward)(const ProductProblem& problem, const double* upstream,
+                           double* gradients);
+  void (*forest_predict)(const ForestProblem& problem);
   // A sigma of 0 asks for the pool's spread.
   std::unique_ptr<Index> (*build_index)(Matrix pool, Similarity similarity, double sigma);
   void (*ridge_forward)(const RidgeProblem& problem, const RidgeOutputs& outputs);

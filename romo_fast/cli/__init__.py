@@ -10,9 +10,12 @@ lazy from importlib.metadata import version
 
 import typer
 
+from romo_fast.cli.fit import fit
 from romo_fast.cli.guided import guided
-from romo_fast.cli.improve import fit, improve
+from romo_fast.cli.improve import improve
+from romo_fast.cli.propose import propose
 from romo_fast.cli.run import run
+from romo_fast.cli.shared import printable
 lazy from romo_fast.retrieval import describe_core
 
 app = typer.Typer(
@@ -33,13 +36,14 @@ def info() -> None:
         print(f"{name}: {value}")
 
 
-for command in (improve, fit, run, guided, info):
+for command in (improve, propose, fit, run, guided, info):
     app.command()(command)
 
 
 def _with_flags(message: str) -> str:
     """The library's messages name its arguments, which are flags here."""
-    return re.sub(r"the `(\w+)` option", r"--\1", message, flags=re.IGNORECASE)
+    message = message.replace("`outcomes` option", "`outcome` option")
+    return printable(re.sub(r"the `(\w+)` option", r"--\1", message, flags=re.IGNORECASE))
 
 
 class _Messages(logging.Handler):

@@ -19,12 +19,17 @@ lazy from romo_fast.tasks.protocol import attempt
 
 
 def run(
-    tasks: Annotated[list[str], Argument(help="hartmann, tfbind8, hopper or cio.")],
+    tasks: Annotated[list[str], Argument(help="hartmann, tfbind8, tfbind8-sample, hopper or cio.")],
     method: Annotated[
         list[str] | None,
-        Option(help="romo, romo-attention, rem, rem-attention, grad, coms, iom, random, or all."),
+        Option(
+            help="auto, romo, romo-attention, rem, rem-attention, grad, coms, iom, random, or all."
+        ),
     ] = None,
     preset: shared.Preset = "default",
+    protocol: Annotated[
+        str, Option(help="paper, or design-bench for 128 new designs with no column fixed.")
+    ] = "paper",
     seeds: Annotated[int, Option(min=1, help="How many seeds to run.")] = 5,
     data: Annotated[
         Path | None, Option(exists=True, help="The tasks' files, if you have them.")
@@ -42,15 +47,26 @@ def run(
 
     Example: romo-fast run hartmann --preset paper --method romo,grad
     """
-    logging.getLogger("romo_fast.model").setLevel(logging.ERROR)
-    tasks, methods = _items(tasks), _items(method or []) or ["romo"]
-    methods = [*METHODS, "random"] if "all" in methods else methods
+    for layer in "data", "learners", "model":
+        logging.getLogger(f"romo_fast.{layer}").setLevel(logging.ERROR)
+    tasks, methods = _items(tasks), _items(method or []) or ["auto"]
+    methods = ["auto", *METHODS, "random"] if "all" in methods else methods
     settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
     if plots and ((tasks, preset) != (["hartmann"], "paper") or methods == ["random"]):
         raise ValueError("--plots is for `run hartmann --preset paper`, with a method that fits.")
     with shared.cluster(scheduler) as client, shared.progress_bars() as progress:
         records = compare(
-            tasks, methods, preset, seeds, data, keep, client, device, progress, **settings
+            tasks,
+            methods,
+            preset,
+            seeds,
+            data,
+            keep,
+            client,
+            device,
+            progress,
+            protocol,
+            **settings,
         )
         if plots:
             _draw(dict.fromkeys(record["method"] for record in records), settings, plots, progress)

@@ -1,19 +1,24 @@
-"""What several commands use: options, lists, progress bars and a cluster."""
+"""What several commands use: lists, settings, output, progress bars and a cluster."""
 
 import ast
 import csv
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 lazy import distributed
+lazy import pandas as pd
 lazy import rich.console
 lazy import rich.progress
 
+from romo_fast.files import refuse_overwrite
 from romo_fast.progress import Progress, silent
-lazy from romo_fast.methods import settings_for
+lazy from romo_fast.io import csv_text, write_table
+lazy from romo_fast.model.plan import plan_for
 
 Preset = Annotated[str, Option(help="default, or paper for the published method.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
@@ -56,8 +61,31 @@ def settings(texts: list[str] | None) -> dict[str, Any]:
     if taken := given.keys() & {"method", "preset", "seed", "seeds", "device"}:
         raise ValueError(f"Use --{taken.pop()}, not --set.")
     parsed = {name: parse(value) for name, value in given.items()}
-    settings_for(**parsed)
+    plan_for(**parsed)
     return parsed
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Before any long work."""
+    refuse_overwrite(output, *inputs)
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise ValueError(f"Cannot write {output}: name a file in a folder that exists.")
+
+
+def deliver(table: pd.DataFrame, summary: str, output: Path | None) -> None:
+    """A terminal gets the summary. The table goes to the file, or else to a pipe."""
+    piped = output is None and not sys.stdout.isatty()
+    if output:
+        write_table(table, output)
+    print(printable(summary), file=sys.stderr if piped else sys.stdout)
+    if piped:
+        sys.stdout.write(csv_text(table))
+
+
+def printable(text: str) -> str:
+    """With the codes that would command a terminal, or reorder a line, spelt out."""
+    codes = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(codes, lambda code: ascii(code[0])[1:-1], text)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,14 @@ from romo_fast.io.times import as_times
 
 MAX_LEVELS = 1000
 FEW_LEVELS = 12  # a number with no more values than this, each well repeated, takes only those
+REPEATS = 5  # rows for each value, on average, to count as well repeated
+HEAD = 64  # values, which settle most questions about a long column
+HUGE = 1e14  # a float beyond it is whole by its size alone, and an integer is some serial number
+DECIMALS = 10.0 ** np.arange(1, 7)
+BLANK, FEWEST_BLANKS, BLANK_SHARE = "", 3, 0.05  # a blank that is so common is a choice
+NEARLY_ALL, RUN, LONG_RUN = 0.9, 30, 200  # for telling a count of the rows from a setting
 LEARNED = "real", "integer", "levels", "category", "boolean"
-CARRIED = "date", "identifier", "text"  # like constants, these only pass through
+CARRIED = "date", "identifier", "text", "group", "order"  # like constants, these only pass through
 _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid|index|entry|serial|timestamp)$|[a-z]I[dD]$|(?i:^unnamed|[\W_](no|nr)\.?$)"
     r"|(?i:^(no|nr|#|row|run|trial|sample|batch|lot)\.?$)"
@@ -32,6 +38,10 @@ class Column:
     low: float = 0.0
     high: float = 0.0
     position: int | None = None
+    precision: float = 0.0  # of the logged numbers, if they show one
+    may_be_blank: bool = False  # of a number. A category has BLANK among its levels.
+    untried: int = 0  # how many of the last levels no scored row has
+    originals: dict[str, float] = field(default_factory=dict)  # the levels that were no text
 
     @property
     def name(self) -> Hashable:
@@ -41,16 +51,26 @@ class Column:
     def categorical(self) -> bool:
         return self.kind in ("category", "boolean")
 
+    def with_levels(self, series: pd.Series) -> Column:
+        """With those of these labels that it lacks, as untried ones."""
+        unknown = series[level_codes(series, self.levels) == -1]
+        added = [level for level in as_text(unknown).unique() if level != BLANK]
+        return replace(self, levels=self.levels + added, untried=self.untried + len(added))
+
     def __str__(self) -> str:
         if self.kind in ("real", "integer"):
             return f"{self.kind}, {self.low:.6g} to {self.high:.6g}"
         if self.kind == "levels":
             return "one of " + ", ".join(f"{level:g}" for level in self.levels)
-        return f"category, {len(self.levels)} levels" if self.kind == "category" else self.kind
+        return (
+            f"category, {len(self.levels) - self.untried} levels"
+            if self.kind == "category"
+            else self.kind
+        )
 
 
-def as_numbers(series: pd.Series) -> np.ndarray | None:
-    """In float64, with NaN for what is missing or infinite; None if the column is not numeric."""
+def as_numbers(series: pd.Series, infinities: bool = False) -> np.ndarray | None:
+    """In float64, with NaN for what is missing or, by default, infinite; None if it is text."""
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     if not pd.api.types.is_numeric_dtype(series) or pd.api.types.is_complex_dtype(series):
@@ -58,7 +78,9 @@ def as_numbers(series: pd.Series) -> np.ndarray | None:
             return None
         series = parsed
     numbers = series.to_numpy(np.float64, na_value=np.nan)
-    return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
+    if infinities or not np.isinf(numbers).any():
+        return numbers
+    return np.where(np.isinf(numbers), np.nan, numbers)
 
 
 def as_text(series: pd.Series) -> pd.Series:
@@ -67,7 +89,8 @@ def as_text(series: pd.Series) -> pd.Series:
 
 
 def level_codes(series: pd.Series, levels: list[str]) -> np.ndarray:
-    """Each cell's place among the levels: -1 if it is none of them, and NaN if it is missing.
+    """Each cell's place among the levels: -1 if it is none of them, and NaN if it is missing,
+    unless a blank is a level.
 
     A cell may differ from its level in letter case, or in how it writes a number or a truth.
     """
@@ -76,7 +99,7 @@ def level_codes(series: pd.Series, levels: list[str]) -> np.ndarray:
     exact = {level: code for code, level in enumerate(levels)}
     cells, distinct = pd.factorize(as_text(series))
     codes = [exact.get(text, loose.get(_loosely(text), -1)) for text in distinct]
-    return np.array([*codes, np.nan])[cells]
+    return np.array([*codes, exact.get(BLANK, np.nan)])[cells]
 
 
 def _loosely(text: str) -> str:
@@ -91,50 +114,85 @@ def describe(series: pd.Series, named: bool) -> Column:
         return Column(name, "date")
     plain = not (isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.kind == "b")
     numbers = as_numbers(series) if plain else None
-    if numbers is not None and series.dtype.kind in "iu" and (abs(numbers) >= 2**53).any():
-        return Column(name, "identifier")  # float64 would lose its last digits
-    if numbers is not None:
-        return _describe_numbers(name, numbers[numbers == numbers], named)
-    text = as_text(series).dropna()
-    levels = text.unique()
-    if len(levels) < 2:
-        return Column(name, "constant", list(levels))
-    if plain and not named and len(levels) > max(0.5 * len(text), min(FEW_LEVELS, len(text) - 1)):
-        return Column(name, "identifier" if len(levels) == len(text) else "text")
+    if numbers is None:
+        return describe_labels(series, may_identify=plain and not named)
+    largest = np.nanmax(abs(numbers), initial=0) if series.dtype.kind in "iu" else 0
+    if largest >= 2**53 or (largest >= HUGE and not named and series.is_unique):
+        return Column(name, "identifier")  # from 2**53, float64 would lose its last digits
+    return _describe_numbers(name, numbers, named)
+
+
+def describe_labels(series: pd.Series, may_identify: bool) -> Column:
+    name, text = series.name, as_text(series)
+    known = text[text.notna() & (text != BLANK)]
+    levels, blank = sorted(known.unique()), [BLANK] * _often_blank(len(known), len(text))
+    if len(levels + blank) < 2:
+        return Column(name, "constant", levels)
+    if may_identify and len(levels) > max(0.5 * len(known), min(FEW_LEVELS, len(known) - 1)):
+        return Column(name, "identifier" if len(levels) == len(known) else "text")
     if len(levels) > MAX_LEVELS:
         raise ValueError(
             f"{name!r} has {len(levels):,} categories, and the limit is {MAX_LEVELS:,}. "
             "Ignore it, group its rare values, or declare it a sequence."
         )
-    levels = sorted(levels)
-    return Column(name, "boolean" if levels == ["False", "True"] else "category", levels)
+    if levels == ["False", "True"]:
+        return Column(name, "boolean", levels + blank)
+    first = ~text.duplicated().to_numpy()
+    cells = zip(text[first], series[first].tolist(), strict=True)
+    typed = {
+        level: cell for level, cell in cells if isinstance(cell, int | float) and level in levels
+    }
+    return Column(name, "category", levels + blank, originals=typed)
 
 
-def _describe_numbers(name: Hashable, known: np.ndarray, named: bool) -> Column:
-    if not len(known):
+def _often_blank(known: int, rows: int) -> bool:
+    return known > 0 and rows - known >= max(FEWEST_BLANKS, BLANK_SHARE * rows)
+
+
+def _describe_numbers(name: Hashable, numbers: np.ndarray, named: bool) -> Column:
+    if not len(known := numbers[numbers == numbers]):
         return Column(name, "text")
-    low, high = float(known.min()), float(known.max())
-    if low == high:
+    low, high, blank = (
+        float(known.min()),
+        float(known.max()),
+        _often_blank(len(known), len(numbers)),
+    )
+    if low == high and not blank:
         return Column(name, "constant", [], low, high)
-    head = known[:64]  # settles most questions about a long column
-    whole = (head % 1 == 0).all() and (known % 1 == 0).all()
-    if whole and not named and _counts_rows(name, known, high - low):
+    head = known[:HEAD]
+    whole = max(-low, high) < HUGE and (head % 1 == 0).all() and (known % 1 == 0).all()
+    if whole and not named and _counts_rows(name, known):
         return Column(name, "identifier")
     if len(np.unique(head)) <= FEW_LEVELS:
         levels = np.unique(known)
         evenly_filled = whole and len(levels) == high - low + 1 > 2
-        if len(levels) <= min(FEW_LEVELS, max(2, len(known) // 5)) and not evenly_filled:
-            return Column(name, "levels", levels.tolist(), low, high)
-    return Column(name, "integer" if whole else "real", [], low, high)
+        if len(levels) <= min(FEW_LEVELS, max(2, len(known) // REPEATS)) and not evenly_filled:
+            return Column(name, "levels", levels.tolist(), low, high, may_be_blank=blank)
+    kind, precision = ("integer", 1.0) if whole else ("real", _precision(known))
+    return Column(name, kind, [], low, high, precision=precision, may_be_blank=blank)
 
 
-def _counts_rows(name: Hashable, numbers: np.ndarray, span: float) -> bool:
-    """Whole numbers that never repeat, and are called an ID, are huge, or run on like a counter."""
-    if not pd.Index(numbers).is_unique:
+def _precision(numbers: np.ndarray) -> float:
+    """The last decimal that the log uses, or 0 if it uses many."""
+    for sample in numbers[:HEAD], numbers[:: 1 + len(numbers) // 10_000]:
+        scaled = sample[:, None] * DECIMALS
+        tidy = abs(scaled - np.rint(scaled)) <= np.minimum(3e-7 * abs(scaled), 1e-3)  # or float32's
+        if not tidy.all(0).any():
+            return 0.0
+    return float(1 / DECIMALS[tidy.all(0).argmax()])
+
+
+def _counts_rows(name: Hashable, numbers: np.ndarray) -> bool:
+    """Whole numbers that hardly repeat, and are called an ID, or count like rows or like a clock.
+
+    A short run of numbers in another order is a sweep of a setting.
+    """
+    count, rising = len(numbers), float(np.mean(np.diff(numbers) > 0)) if len(numbers) > 1 else 0
+    if len(pd.unique(numbers)) < NEARLY_ALL * count:
         return False
-    counter = len(numbers) >= 30 and span < 1.05 * len(numbers)
-    clock = len(numbers) >= 200 and (np.diff(numbers) > 0).all()
-    return bool(_ID_NAME.search(str(name)) or counter or clock or numbers.min() > 1e14)
+    dense, in_order = np.ptp(numbers) < count / NEARLY_ALL, rising >= NEARLY_ALL
+    counter = dense and (count >= LONG_RUN or (in_order and (numbers[0] in (0, 1) or count >= RUN)))
+    return bool(_ID_NAME.search(str(name)) or counter or (rising == 1 and count >= LONG_RUN))
 
 
 def letters(series: pd.Series, length: int | None = None) -> np.ndarray:

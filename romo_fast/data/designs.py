@@ -1,15 +1,16 @@
 """The passage between users' rows and the search's values."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from romo_fast.data.columns import Column, as_numbers, as_text, letters, level_codes
-from romo_fast.data.schema import Schema
+from romo_fast.data.columns import BLANK, Column, as_numbers, as_text, letters, level_codes
+from romo_fast.data.schema import Schema, is_ours
 from romo_fast.io.frames import as_table, find_column
+from romo_fast.space.rules import differ
 
 
 def to_table(schema: Schema, rows: Any) -> pd.DataFrame:
@@ -105,9 +106,11 @@ def to_frame(
     schema: Schema, rows: pd.DataFrame, before: np.ndarray, after: np.ndarray
 ) -> pd.DataFrame:
     """`rows`, whose values are `before`, with only the cells that differ in `after` rewritten."""
-    rows = rows.drop(columns=[schema.target, *schema.ignored], errors="ignore")
+    rows = rows.drop(
+        columns=[*schema.measured, *schema.ignored, *filter(is_ours, rows)], errors="ignore"
+    )
     table = dict(rows.reset_index(drop=True).items())
-    changed = (before != after) & (after == after)
+    changed = differ(before, after)
     for source, numbers in schema.learned.items():
         old, parts, touched = table.get(source), schema.parts[source], changed[:, numbers].any(1)
         if old is not None and not touched.any():
@@ -115,7 +118,9 @@ def to_frame(
         if not schema.classes[numbers[0]]:
             table[source] = _numbers(old, after[:, numbers[0]], touched, parts[0])
             continue
-        codes = np.where(changed[:, numbers], after[:, numbers], -1).astype(int)
+        codes = np.nan_to_num(np.where(changed[:, numbers], after[:, numbers], -1), nan=-1).astype(
+            int
+        )
         if parts[0].position is None:
             new = np.array(parts[0].levels, object)[codes[:, 0]]
         else:
@@ -154,17 +159,33 @@ def _categories(
     old: pd.Series | None, new: np.ndarray, touched: np.ndarray, column: Column
 ) -> pd.Series:
     """Levels are kept as text: this writes them as the old column writes its own."""
-    dtype = None if old is None else old.dtype
+    dtype, blank = None if old is None else old.dtype, new == BLANK
     if isinstance(dtype, pd.CategoricalDtype):
         spelled = dict(zip(as_text(pd.Series(dtype.categories)), dtype.categories, strict=True))
         new = np.array([spelled.get(text, text) for text in new], object)
-        added = sorted(set(new[touched]) - set(dtype.categories))
+        added = sorted(set(new[touched & ~blank]) - set(dtype.categories))
         dtype = pd.CategoricalDtype([*dtype.categories, *added], dtype.ordered) if added else dtype
     elif column.kind == "boolean" and not isinstance(dtype, pd.StringDtype):
         new = new == "True"
+    elif not isinstance(dtype, pd.StringDtype):
+        new = np.array([column.originals.get(text, text) for text in new], object)
+    cells = pd.Series(np.where(blank, None, new), dtype=object)  # type: ignore[call-overload]
     if old is None:
-        return pd.Series(new)
-    merged = old.astype(object).mask(touched, pd.Series(new, dtype=object))
+        return cells.infer_objects()
+    merged = old.astype(object).mask(touched, cells)
     with suppress(TypeError, ValueError):
-        return merged.astype(dtype)
+        if (cast := merged.astype(dtype)).isna().equals(merged.isna()):
+            return cast
     return merged
+
+
+def mutations(schema: Schema, before: np.ndarray, after: np.ndarray) -> dict[Hashable, list[str]]:
+    """One design's changed letters by sequence, as in G126A. These positions count from 1."""
+    found: dict[Hashable, list[str]] = {}
+    for number in np.flatnonzero(differ(before, after)).tolist():
+        if (column := schema.inputs[number]).position is not None:
+            old, new = (
+                column.levels[int(c)] if c >= 0 else "?" for c in (before[number], after[number])
+            )
+            found.setdefault(column.source, []).append(f"{old}{column.position + 1}{new}")
+    return found

@@ -1,16 +1,16 @@
 """A log's columns, by name and role."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from romo_fast.data.columns import CARRIED, LEARNED, Column, describe, describe_sequence
+from romo_fast.data.columns import BLANK, CARRIED, LEARNED, Column, describe, describe_sequence
 from romo_fast.io.frames import find_column
 
 Names = Hashable | Iterable[Hashable] | None
@@ -22,41 +22,61 @@ _POSITIONS = re.compile(
 def listed(names: Names) -> list[Any]:
     if names is None:
         return []
+    if hasattr(names, "tolist"):
+        names = names.tolist()
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 class Roles(NamedTuple):
-    """The columns that a user named in `fit`, apart from the target."""
+    """The columns that a user named in `fit`."""
 
+    outcomes: Names
     ignore: Names = None
     sequences: Names = None
     adjust: Names = None
     fixed: Names = None
+    group: Hashable = None
+    order: Hashable = None
+    mentioned: Names = None  # inputs that a formula or a table of descriptors names
 
 
 @dataclass
 class Schema:
-    target: Hashable
+    outcomes: list[Column]  # each "real", or a "category" or "boolean" of labels
     ignored: list[Hashable]
     columns: list[Column]  # all others, in the log's order
     missing: list[float]  # the codes that the log was read with, which later rows may hold too
 
     @classmethod
-    def of(cls, log: pd.DataFrame, target: Hashable, roles: Roles) -> Schema:
-        """Given both `adjust` and `fixed`, the remaining inputs are ignored."""
+    def of(
+        cls, log: pd.DataFrame, scored: np.ndarray | None, outcomes: list[Column], roles: Roles
+    ) -> Schema:
+        """Only the `scored` rows count, so that the others widen no range.
+
+        Given both `adjust` and `fixed`, the remaining inputs are ignored. So are the columns that
+        `improve` and `propose` add.
+        """
 
         def sources(*lists: Names) -> set[Hashable]:
             return {resolve(name, log.columns)[0] for names in lists for name in listed(names)}
 
-        ignored, strands = sources(roles.ignore), sources(roles.sequences)
-        named = sources(roles.adjust, roles.fixed)
-        if clash := (named | strands) & (ignored | {target}) or ignored & {target}:
+        ignored, strands, measured = map(sources, (roles.ignore, roles.sequences, roles.outcomes))
+        named = sources(roles.adjust, roles.fixed, roles.mentioned)
+        ties = {
+            find_column(getattr(roles, role), log.columns): role
+            for role in ("group", "order")
+            if getattr(roles, role) is not None and getattr(roles, role) is not False
+        }
+        if clash := (named | strands | ties.keys()) & (ignored | measured) or ignored & measured:
             raise ValueError(f"{clash.pop()!r} has two roles. Name it only once.")
         columns = []
         for name, series in log.items():
-            if name == target or name in ignored:
+            if name in measured or name in ignored or (is_ours(name) and name not in named):
                 continue
-            if roles.adjust is not None and roles.fixed is not None and name not in named:
+            series = series if scored is None else series[scored]
+            if name in ties and name not in named:
+                columns.append(Column(name, ties[name]))
+            elif roles.adjust is not None and roles.fixed is not None and name not in named:
                 with suppress(ValueError):  # what cannot be described is no date or ID
                     if (column := describe(series, named=False)).kind in CARRIED:
                         columns.append(column)
@@ -64,9 +84,32 @@ class Schema:
                 columns += describe_sequence(series)
             else:
                 columns.append(describe(series, name in named))
-        kept = {target, *(column.source for column in columns)}
+        kept = {*measured, *(column.source for column in columns)}
         others = [name for name in log.columns if name not in kept]
-        return cls(target, others, columns, list(log.attrs.get("romo_missing", [])))
+        return cls(outcomes, others, columns, list(log.attrs.get("romo_missing", [])))
+
+    def with_levels(self, labels: Mapping[Hashable, pd.Series]) -> Schema:
+        """With more labels for some categories, by the inputs' names. No code changes."""
+        columns = [
+            c.with_levels(labels[c.name]) if c.kind == "category" and c.name in labels else c
+            for c in self.columns
+        ]
+        return replace(self, columns=columns)
+
+    @cached_property
+    def measured(self) -> dict[Hashable, Column]:
+        """The outcomes by name."""
+        return {column.source: column for column in self.outcomes}
+
+    @cached_property
+    def predicted(self) -> list[tuple[Hashable, str | None]]:
+        """What is learned: each numeric outcome, and each label's probability. Of two labels, the
+        second serves for both."""
+        return [
+            (column.source, label)
+            for column in self.outcomes
+            for label in (column.levels[len(column.levels) == 2 :] or [None])
+        ]
 
     @cached_property
     def inputs(self) -> list[Column]:
@@ -77,6 +120,13 @@ class Schema:
     def classes(self) -> np.ndarray:
         """Per input: how many categories it has, or 0 for a number."""
         return np.array([len(column.levels) * column.categorical for column in self.inputs])
+
+    @cached_property
+    def blank_codes(self) -> np.ndarray:
+        """Per input: the code of a blank, if that is one of its categories, or else NaN."""
+        return np.array(
+            [c.levels.index(BLANK) if BLANK in c.levels else np.nan for c in self.inputs]
+        )
 
     @cached_property
     def parts(self) -> dict[Hashable, list[Column]]:
@@ -102,7 +152,7 @@ class Schema:
     @cached_property
     def names(self) -> pd.Index:
         """All of the log's column names."""
-        return pd.Index([self.target, *self.ignored, *self.parts], dtype=object)
+        return pd.Index([*self.measured, *self.ignored, *self.parts], dtype=object)
 
     def find(self, names: Names, to_change: bool = False) -> list[int]:
         """The inputs that names such as "temp", "dna", "dna[7]" or "dna[2:5]" stand for."""
@@ -110,8 +160,10 @@ class Schema:
         for name in listed(names):
             source, positions = resolve(name, self.names)
             columns = self.parts.get(source, [])
-            if source == self.target or (to_change and (not columns or columns[0].kind in CARRIED)):
-                role = "the target" if source == self.target else "ignored in the fit"
+            if source in self.measured or (
+                to_change and (not columns or columns[0].kind in CARRIED)
+            ):
+                role = "an outcome" if source in self.measured else "ignored in the fit"
                 role = f"of the kind {columns[0].kind!r}" if columns else role
                 raise ValueError(f"{source!r} is {role}, so it is not one of the model's inputs.")
             if positions and not (
@@ -122,8 +174,16 @@ class Schema:
         return found
 
 
+def is_ours(name: Hashable) -> bool:
+    return str(name).startswith("romo_")
+
+
 def resolve(name: Hashable, columns: pd.Index) -> tuple[Hashable, slice | None]:
     """The column that a name means, and the positions in it if it ends in some."""
+    if isinstance(name, bool | np.bool_):  # which would pass for the columns 0 and 1
+        raise ValueError(
+            "Name the columns, not a mask of them: np.flatnonzero(mask) gives positions."
+        )
     try:
         return find_column(name, columns), None
     except ValueError:

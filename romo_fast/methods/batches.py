@@ -19,11 +19,15 @@ Batch = tuple[Tensor, Tensor | None, Tensor]  # x, retrieved, y
 
 
 class Split(NamedTuple):
-    """Row numbers, in random order."""
+    """Row numbers, in random order. A member is checked on rows that it does not train on."""
 
     pool: Tensor
     training: Tensor  # (members, count)
-    held: Tensor  # (members, count)
+    checked: Tensor  # (members, count)
+
+
+def pool_size(width: int) -> int:
+    return max(POOL_CELLS // width, POOL_ROWS)
 
 
 def split_rows(
@@ -31,20 +35,20 @@ def split_rows(
     width: int,
     members: int,
     settings: Settings,
-    in_time_order: bool,
+    places: Tensor | None,
     generator: torch.Generator,
 ) -> Split:
-    """Each member holds out another fold. In time order, a fold is a block of consecutive rows."""
+    """Each member holds out another fold: at random, or rows that are adjacent in `places`."""
     shuffled = torch.randperm(count, generator=generator)
     apart = max(2, round(count * settings.pool_share)) if settings.pool_share else 0
-    pool, rest = shuffled[: apart or max(POOL_CELLS // width, POOL_ROWS)], shuffled[apart:]
+    pool, rest = shuffled[: apart or pool_size(width)], shuffled[apart:]
     fold = max(1, int(len(rest) * (1 / members if members > 1 else settings.valid_share)))
     if len(rest) - fold < 2:
         raise ValueError(f"The log has only {count} distinct designs, which is too few.")
-    if members > 1 and not in_time_order:
+    if members > 1 and places is None:
         fold = min(fold, CHECKED_ROWS)
-    position = rest.argsort().argsort() if in_time_order else torch.arange(len(rest))
-    firsts = torch.linspace(len(rest) - fold, 0, members).round()[:, None]
+    position = torch.arange(len(rest)) if places is None else places[rest].argsort().argsort()
+    firsts = torch.linspace(len(rest) - fold, 0, members, dtype=torch.float32).round()[:, None]
     inside = (position >= firsts) & (position < firsts + fold)
     rows = rest.expand_as(inside)
     return Split(
@@ -59,7 +63,7 @@ class Batches:
     def __init__(self, x: Tensor, y: Tensor, split: Split) -> None:
         self.x, self.y, self.split = x, y, split
         self._recall: Callable[[Tensor, Tensor], Tensor] | None = None
-        self._held: Batch = x[split.held], None, y[split.held]
+        self._checked: Batch = x[split.checked], None, y[split.checked]
 
     def retrieve(
         self, memory: Memory, aggregation: nn.Module, settings: Settings, progress: Progress
@@ -68,15 +72,15 @@ class Batches:
         # Pool rows leave themselves out by position, since projection can make two rows alike.
         places = torch.full((len(self.x),), -1)
         places[self.split.pool] = torch.arange(len(self.split.pool))
-        blocks = torch.cat([self.split.training, self.split.held], 1).unique().split(BLOCK)
+        blocks = torch.cat([self.split.training, self.split.checked], 1).unique().split(BLOCK)
         for done, rows in enumerate(blocks, 1):
             inside, outside = rows[places[rows] >= 0], rows[places[rows] < 0]
             self._ids[inside] = memory.index.search(self.x[inside], memory.k, places[inside])[1]
             self._ids[outside] = memory.index.search(self.x[outside], memory.k)[1]
             progress("Retrieving", done, len(blocks))
-        self._held_ids = self._ids[self.split.held]
-        for member in () if settings.pool_share else range(len(self.split.held)):
-            self._held_ids[member] = self._held_neighbours(member, memory, settings)
+        self._checked_ids = self._ids[self.split.checked]
+        for member in () if settings.pool_share else range(len(self.split.checked)):
+            self._checked_ids[member] = self._checked_neighbours(member, memory, settings)
         self._recall = lambda x, ids: memory.recall(aggregation, x, ids)
         self._retrieved = None
         if not list(aggregation.parameters()):
@@ -84,11 +88,11 @@ class Batches:
             for rows in blocks:
                 self._retrieved[rows] = self._recall(self.x[rows], self._ids[rows])
 
-    def _held_neighbours(self, member: int, memory: Memory, settings: Settings) -> Tensor:
+    def _checked_neighbours(self, member: int, memory: Memory, settings: Settings) -> Tensor:
         """A held-out row retrieves only rows that its member trains on."""
         rows = torch.isin(self.split.pool, self.split.training[member]).nonzero()[:, 0]
         seen = Memory(memory.rows[rows], memory.labels[rows], settings)
-        return rows[seen.neighbours(self.x[self.split.held[member]])]
+        return rows[seen.neighbours(self.x[self.split.checked[member]])]
 
     def of(self, rows: Tensor) -> Batch:
         x, y = embedding(rows, self.x), self.y[rows]
@@ -100,7 +104,7 @@ class Batches:
 
     @torch.no_grad()
     def held_out(self) -> Batch:
-        x, retrieved, y = self._held
+        x, retrieved, y = self._checked
         if self._recall and (retrieved is None or self._retrieved is None):
-            self._held = x, self._recall(x, self._held_ids), y
-        return self._held
+            self._checked = x, self._recall(x, self._checked_ids), y
+        return self._checked

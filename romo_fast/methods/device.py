@@ -7,10 +7,12 @@ import torch
 
 from romo_fast.retrieval import cuda_library
 
+CPU = torch.device("cpu")
+
 
 def checked_device(name: str | torch.device) -> torch.device:
     if str(name) == "cpu":
-        return torch.device("cpu")
+        return CPU
     kind, _, number = str(name).partition(":")
     if kind != "cuda" or not (number or "0").isdecimal():
         raise ValueError(f"device must be 'cpu', 'cuda' or like 'cuda:1', not {name!r}.")
@@ -23,13 +25,11 @@ def checked_device(name: str | torch.device) -> torch.device:
 
 @contextmanager
 def working_on(device: torch.device, gradients: bool = False) -> Iterator[None]:
-    """Work there in float32, whatever the caller's device, precision and gradient mode."""
+    """Work there, whatever the caller's device, autocast and gradient mode. All of these belong
+    to the thread. The default dtype does not, so it is left alone, and tensors name their own."""
     with ExitStack() as stack:
         if device != torch.get_default_device():
             stack.enter_context(device)
-        if (dtype := torch.get_default_dtype()) != torch.float32:
-            stack.callback(torch.set_default_dtype, dtype)
-            torch.set_default_dtype(torch.float32)
         stack.enter_context(torch.autocast(device.type, enabled=False))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))

@@ -29,7 +29,7 @@ class Iom(Method):
         rows = batches.split.training
         self.particles = batches.x[rows.gather(1, batches.y[rows].argsort(1)[:, :PARTICLES])]
         sizes = CODE, 512, 512, 256, 1
-        discriminator = Networks(sizes, self.members, leaky_relu, self.generator)
+        discriminator = Networks(sizes, self.members, leaky_relu, self.generator).float()
         self.discriminate = discriminator.forward  # not a submodule: it has its own optimizer
         self.adversary = Adam(discriminator.parameters(), 1e-3)
 

@@ -10,6 +10,8 @@ from romo_fast.retrieval import Index
 from romo_fast.retrieval.ridge_op import NORMALIZATIONS, ridge_op
 
 SAME = 1e-4  # not 0: projecting wide rows rounds differently from batch to batch
+SPACING_SAMPLE = 512  # rows
+RIDGE_SHARE = 0.1  # of the squared spacing: enough to steady the weights, and not to flatten them
 
 
 class UncheckedRidge(RidgeAggregation):
@@ -24,7 +26,7 @@ class UncheckedRidge(RidgeAggregation):
 
 def aggregation_for(settings: Settings, width: int, generator: torch.Generator) -> nn.Module:
     if settings.method.endswith("-attention"):
-        return AttentionAggregation(width, settings.gamma, generator)
+        return AttentionAggregation(width, settings.gamma, generator).float()
     return UncheckedRidge(settings.ridge or 0, settings.normalize)
 
 
@@ -47,11 +49,11 @@ class Memory:
             own = (self.rows.index_select(0, ids[:, 0]) - x).abs_().amax(1, keepdim=True) <= SAME
         return torch.where(own, ids[:, 1:], ids[:, :-1])
 
-    def own_labels(self, x: Tensor) -> Tensor:
-        """The label of each design that was logged, and NaN for the others."""
-        nearest = self.index.search(x, 1)[1][:, 0]
-        logged = (self.rows[nearest] - x).abs().amax(1) <= SAME
-        return torch.where(logged, self.labels[nearest], torch.nan)
+    def usual_ridge(self) -> float:
+        """A λ in proportion to the squared distance from a row to its farthest neighbour."""
+        sample = self.rows[:SPACING_SAMPLE]
+        spacing = (sample - self.rows[self.neighbours(sample)[:, -1]]).square().sum(1).median()
+        return RIDGE_SHARE * float(spacing) + 1e-6
 
     def recall(self, aggregation: nn.Module, x: Tensor, ids: Tensor) -> Tensor:
         """x_aggr and y_aggr side by side, for designs in any batch shape."""

@@ -23,6 +23,7 @@ class Method(nn.Module):
         self.free, self.settings, self.generator = free, settings, generator
         self.members = settings.members or 1
         self.build(len(free))
+        self.float()
 
     def build(self, width: int) -> None:
         """Create the networks."""
@@ -34,7 +35,7 @@ class Method(nn.Module):
 
     def blend(self) -> Tensor:
         """The weights of those networks."""
-        return torch.ones(1)
+        return self.free.new_ones(1)
 
     def prepare(self, batches: Batches) -> None:
         """See the training rows, before the first batch."""
@@ -44,14 +45,10 @@ class Method(nn.Module):
 
     def networks(self, inputs: int, outputs: int = 1) -> Networks:
         sizes = inputs, *self.settings.hidden, outputs
-        activation = torch.relu if self.settings.paper else nn.functional.elu
-        return Networks(sizes, self.members, activation, self.generator)
+        return Networks(sizes, self.members, self.settings.recipe.activation, self.generator)
 
     def error(self, predicted: Tensor, wanted: Tensor) -> Tensor:
-        """The mean squared error; outside the paper's preset, growing only linearly past 1."""
-        if self.settings.paper:
-            return nn.functional.mse_loss(predicted, wanted)
-        return 2 * nn.functional.huber_loss(predicted, wanted)
+        return self.settings.recipe.error(predicted, wanted)
 
     def ascend(self, x: Tensor, steps: int) -> Tensor:
         """Rows after some steps of gradient ascent. No gradient flows back through them."""

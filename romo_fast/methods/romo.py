@@ -18,7 +18,7 @@ class Romo(Rem):
         return torch.cat([self.f(x)[None, ..., 0], super().forward(x, retrieved)])
 
     def blend(self) -> Tensor:
-        return torch.tensor([self.beta, 1 - self.beta])
+        return self.free.new_tensor([self.beta, 1 - self.beta])
 
     def loss(self, x: Tensor, retrieved: Tensor | None, y: Tensor) -> Tensor:
         """Eq. 10."""

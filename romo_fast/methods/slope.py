@@ -28,15 +28,19 @@ FEW = 0.1  # the share of a layer's units that may have switched, for that to ho
 def has_direct_slope(method: Method, aggregation: nn.Module) -> bool:
     """Whether this is ReLU networks f, g or both, with nothing else to learn or to override."""
     plain = type(method) in (Grad, Coms, Rem, Romo) and not list(aggregation.parameters())
-    return plain and method.settings.paper and len(method.settings.hidden) > 1
+    return (
+        plain
+        and method.settings.recipe.activation is torch.relu
+        and len(method.settings.hidden) > 1
+    )
 
 
 class DirectSlope:
     """All members of f and g form one stack, with g's last."""
 
-    def __init__(self, method: Method, blend: Tensor, memory: Memory) -> None:
+    def __init__(self, method: Method, blend: Tensor, memory: Memory | None) -> None:
         networks = [getattr(method, name) for name in "fg" if hasattr(method, name)]
-        width = memory.rows.shape[1]
+        width = len(method.free)
         shares = blend.repeat_interleave(method.members)[:, None, None] / method.members
         first, *self.biases, last = map(torch.cat, zip(*(n.biases for n in networks), strict=True))
         *self.weights, head = map(
@@ -46,7 +50,7 @@ class DirectSlope:
         # The first layers lie side by side, so that a design passes through them all at once.
         self.of_design = torch.cat([w[:width] for n in networks for w in n.weights[0]], 1)
         self.first_bias = first.flatten()
-        self.recall = _Recall(networks[-1], memory, method.settings) if method.retrieves else None
+        self.recall = _Recall(networks[-1], memory, method.settings) if memory else None
         self.top = _TopLayer(self.head * self.weights[-1].mT)
 
     @torch.inference_mode()

@@ -5,40 +5,33 @@ import math
 import torch
 from torch import Tensor, nn
 
-from romo_fast.methods.adam import Adam
 from romo_fast.methods.batches import Batches
 from romo_fast.methods.method import Method
-from romo_fast.methods.soap import Soap
 from romo_fast.progress import Progress
 
 CHECKS = 30  # of the held-out error, over a whole run
 PATIENCE = 8  # checks in a row that show overfitting
-SHRINKAGE = 4.0  # the weight decay times the learning rate, summed over a run
-WARM_UP = 20  # steps
-PAPER_HALVING_EPOCHS = 50
+OVERFITTED = 1.1  # times the least held-out error so far
 
 
 def train(method: Method, aggregation: nn.Module, batches: Batches, progress: Progress) -> None:
-    """Fit each member to its own rows, then freeze the weights.
-
-    Outside the paper's preset, training ends with the weights of the least held-out error.
-    """
+    """Fit each member to its own rows, then freeze the weights."""
     settings, rows = method.settings, batches.split.training
     per_epoch = math.ceil(rows.shape[1] / settings.batch)
-    steps, rate = (settings.epochs or 1) * per_epoch, settings.learning_rate
+    steps, rate, recipe = (
+        (settings.epochs or 1) * per_epoch,
+        settings.learning_rate,
+        settings.recipe,
+    )
     parameters = [*method.parameters(), *aggregation.parameters()]
-    decay = SHRINKAGE / (rate * max(steps, 100))
-    optimizer = Adam(parameters, rate) if settings.paper else Soap(parameters, rate, decay)
-    best = None if settings.paper else _BestWeights(method, parameters)
+    optimizer = recipe.optimizer(parameters, rate, steps)
+    best = _BestWeights(method, parameters) if recipe.stops_early else None
     method.prepare(batches)
     for step in range(steps):
         if step % per_epoch == 0:
             order = torch.randperm(rows.shape[1], generator=method.generator)
             epoch = rows[:, order].tensor_split(per_epoch, 1)
-        if settings.paper:
-            optimizer.rate = rate * 0.5 ** (step // per_epoch // PAPER_HALVING_EPOCHS)
-        else:
-            optimizer.rate = rate * min((step + 1) / WARM_UP, 1, 2 * (1 - step / steps))
+        optimizer.rate = rate * recipe.schedule(step, steps, per_epoch)
         optimizer.minimize(method.loss(*batches.of(epoch[step % per_epoch])))
         progress("Training", step + 1, steps)
         # Checks come closer together early on, when a small log starts to be overfitted.
@@ -69,7 +62,7 @@ class _BestWeights:
         if error < self.error:
             self.error, self.weights = error, [p.clone() for p in self.parameters]
         # A mere plateau does not count: it often ends when the learning rate falls.
-        self.overfitted = self.overfitted + 1 if error > 1.1 * self.error else 0
+        self.overfitted = self.overfitted + 1 if error > OVERFITTED * self.error else 0
         return self.overfitted
 
     def restore(self) -> None:

@@ -1,26 +1,36 @@
 """`fit`: from a log to a model."""
 
 import logging
-from collections.abc import Hashable
-from dataclasses import replace
-from hashlib import md5
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from romo_fast.data.log import training_log
+from romo_fast.checks import check_seed
+from romo_fast.data.descriptors import descriptor_tables, rows_by_level
+from romo_fast.data.log import TrainingLog, training_log
 from romo_fast.data.schema import Names, Roles, Schema, listed
-from romo_fast.data.target import TargetScale
 from romo_fast.io import as_table, find_column
-from romo_fast.methods import fit_surrogate, settings_for
-from romo_fast.methods.device import checked_device, working_on
+from romo_fast.learners import Observations
+from romo_fast.learners.descriptors import Descriptors
+from romo_fast.learners.outcome import Measurements, Outcome, fit_outcome
+from romo_fast.learners.projection import fit_projection
+from romo_fast.methods.device import CPU, checked_device, working_on
+from romo_fast.model.logged import Logged
 from romo_fast.model.model import Model
-from romo_fast.model.validation import validate
+from romo_fast.model.plan import AUTO, Plan, plan_for
 from romo_fast.progress import Progress, silent
-from romo_fast.request.constraints import free_inputs
-from romo_fast.space import Space
+from romo_fast.request.constraints import Request, free_inputs, region_for
+from romo_fast.request.goals import Goal, expression_of, goals_of, with_outcomes
+from romo_fast.space import Habits, Space
+from romo_fast.space.rules import Predicted
+
+SHOWN_COLUMNS = 60
+CHECKED_ROWS = 30  # on which a request is tried before the fit
 
 logger = logging.getLogger(__name__)
 
@@ -29,85 +39,217 @@ def fit(
     log: Any,
     y: Any = None,
     *,
-    maximize: Hashable = None,
-    minimize: Hashable = None,
+    maximize: Names = None,
+    minimize: Names = None,
+    match: Mapping[Any, Any] | None = None,
+    outcomes: Names = None,
+    ranges: Mapping[Any, tuple[float | None, float | None]] | None = None,
     ignore: Names = None,
     sequences: Names = None,
     adjust: Names = None,
     fixed: Names = None,
-    method: str = "romo",
+    group: Hashable = None,
+    order: Hashable = None,
+    descriptors: Mapping[Any, Any] | None = None,
+    method: str = AUTO,
     preset: str = "default",
     seed: int = 0,
     device: str | torch.device = "cpu",
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
-    """Learn how a log's target depends on its other columns.
+    """Learn how a log's outcomes depend on its other columns.
 
     log: a pandas or polars DataFrame, or an array or tensor whose columns are named by position.
-    maximize, minimize: the target column. With scores given as `y`, pass minimize=True to minimize.
-    ignore: other outcomes, and readings that follow from the settings.
+    maximize, minimize: a column or a formula, or a list of them for a trade-off. With scores given
+        as `y`, pass minimize=True to minimize.
+    match: by column, a value, a range (low, high) or a label to come near.
+    outcomes: further measured columns, which are predicted, can be limited, and are never inputs.
+    ranges: by outcome, the (low, high) that it can possibly be. None leaves an end open.
+    ignore: columns that play no part.
     sequences: text columns of equal length, such as DNA, to treat position by position.
     adjust, fixed: defaults for `Model.improve`. Given both, the remaining columns are ignored.
-    device: "cpu" or "cuda", for fitting and for the model's searches.
-    method, preset, settings: see `romo_fast.methods.Settings`.
+    group: a column whose rows share an unlogged offset, such as the batch.
+    order: a column of dates or numbers that gives the rows' order; False if nothing drifts.
+    descriptors: by category, a table with a row of numbers for each label, logged or not.
+    device: "cpu" or "cuda", for the networks.
+    method, preset, settings: see docs/methods.md.
     """
-    chosen, place = settings_for(preset, method=method, **settings), checked_device(device)
-    table, target, minimizing = _with_target(as_table(log), y, maximize, minimize)
+    plan, place, table = plan_for(preset, method, **settings), checked_device(device), as_table(log)
+    if y is not None:
+        table, maximize, minimize, match = _with_scores(table, y, maximize, minimize, match)
     adjust, fixed = (names if names is None else listed(names) for names in (adjust, fixed))
-    rows = training_log(table, target, Roles(ignore, sequences, adjust, fixed), seed)
-    schema, free = rows.schema, free_inputs(rows.schema, fixed, adjust)
-    if logger.isEnabledFor(logging.INFO):
-        logger.info("%s", _roles(schema, free, minimizing))
+    roles = Roles(outcomes, ignore, sequences, adjust, fixed, group, order)
+    goals = goals_of(table, maximize, minimize, match)
+    return Problem.of(table, goals, roles, ranges, descriptors, seed).learn(plan, place, progress)
 
-    scale = TargetScale.fit(rows.y, minimizing, chosen.standardize, robust=not chosen.paper)
-    labels = scale.to_labels(rows.y)
-    with working_on(place, gradients=True):
-        space = Space.fit(rows.values, schema.classes, chosen.standardize, logits=chosen.paper)
-        x = space.encode(rows.values)
-        rows = replace(rows, values=np.empty(0))  # frees the largest array
-        groups, first = _distinct(x.numpy(force=True))
-        means = np.bincount(groups, labels) / np.bincount(groups)
-        features = torch.tensor(space.columns), torch.tensor(free[space.columns])
-        x = x if len(first) == len(x) else x[first]
-        surrogate, kept, held_out = fit_surrogate(
-            x, torch.tensor(means).float(), *features, chosen, seed, rows.dated, progress
+
+@dataclass(frozen=True)
+class Problem:
+    """A log that has been read and checked, and not yet learned from."""
+
+    log: TrainingLog
+    goals: list[Goal]
+    roles: Roles
+    ranges: dict[Hashable, tuple[float | None, float | None]]
+    descriptors: Descriptors
+    space: Space
+    habits: Habits
+    free: np.ndarray
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        goals: list[Goal],
+        roles: Roles,
+        ranges: Any = None,
+        descriptors: Any = None,
+        seed: int = 0,
+        constraints: Iterable[str] = (),
+    ) -> Problem:
+        """`constraints` that will be asked for may imply further outcomes."""
+        check_seed(seed)
+        tables = descriptor_tables(descriptors, table.columns)
+        roles = with_outcomes(table, goals, roles._replace(mentioned=list(tables)), constraints)
+        labels = {name: described.index.to_series() for name, described in tables.items()}
+        log = training_log(table, roles, labels, seed)
+        schema = log.schema
+        for goal in goals:
+            expression_of(goal, schema)
+        free = free_inputs(schema, roles.fixed, roles.adjust)
+        with working_on(CPU):
+            space = Space.fit(log.designs, schema.classes)
+            described = Descriptors.of(rows_by_level(schema, tables))
+        habits = Habits.of(space, log.designs, schema.blank_codes)
+        ends = _ranges(ranges, schema)
+        return cls(log, goals, roles, ends, described, space, habits, free, int(seed))
+
+    def check(self, rows: pd.DataFrame, request: Request) -> None:
+        """Raises, before any fit, for a request that is misspelt, or that none of some rows spread
+        over the table can meet."""
+        schema, errors = self.log.schema, []
+        for row in range(0, len(rows), 1 + len(rows) // CHECKED_ROWS):
+            try:
+                with working_on(CPU):
+                    region_for(
+                        schema,
+                        self.space,
+                        self.habits,
+                        rows.iloc[[row]],
+                        request.under(schema, self.free),
+                    )
+            except ValueError as error:
+                errors.append(error)
+            else:
+                return
+        if errors:
+            raise errors[0]
+
+    def learn(self, plan: Plan, device: torch.device, progress: Progress = silent) -> Model:
+        log, schema = self.log, self.log.schema
+        if logger.isEnabledFor(logging.INFO):
+            logger.info("%s", self._roles())
+        logged, design_of_row, pool = Logged.of(log, len(self.space.columns), self.seed)
+        with working_on(CPU):
+            rows, outcomes = self._observations(plan, device, progress), []
+            may_drift = self.roles.order is not False and not plan.as_published
+            for measured in self._measurements(plan):
+                blend, failure, scale, noise, validation = fit_outcome(
+                    rows, design_of_row, measured, plan.learners, may_drift
+                )
+                parts = blend, failure, scale, torch.from_numpy(noise[pool]), validation
+                outcomes.append(Outcome(self.space, self.descriptors, *parts))
+                if not validation.learned:
+                    message = "The model learned nothing about %s that chance could not explain. %s"
+                    logger.warning(message, measured.name, validation)
+            scores = np.nan_to_num(
+                outcomes[0].scale.to_scores(logged.values[:, 0].clip(-1e300, 1e300))
+            )
+            x, y = self.space.encode(logged.designs), torch.from_numpy(scores.clip(-10, 10)).float()
+            projection = fit_projection(x, y, self.space, rows.generator())
+        stated = self.roles.adjust is not None
+        parts = self.space, self.habits, logged, projection, outcomes
+        return Model(schema, self.goals, *parts, plan, self.free, stated, self.seed, device)
+
+    def _observations(self, plan: Plan, device: torch.device, progress: Progress) -> Observations:
+        log, described = self.log, self.descriptors
+        designs, space = described(torch.from_numpy(log.designs)), self.space
+        if described.tables:
+            added = designs.shape[1] - len(space.classes)
+            space = Space.fit(designs.numpy(), np.pad(space.classes, (0, added)))
+        times = torch.linspace(0, 1, len(designs), dtype=torch.float64) if log.timed else None
+        groups = None if log.groups is None else torch.from_numpy(log.groups)
+        blank, free = designs.new_zeros(len(designs)), described.extend(self.free)
+        return Observations(
+            space,
+            designs,
+            blank,
+            blank,
+            times,
+            groups,
+            free,
+            self.seed,
+            plan.networks,
+            device,
+            progress,
         )
 
-    predicted = held_out.double().numpy(force=True)
-    validation = validate(
-        rows.y, labels, groups, means, scale.to_target(predicted), predicted, rows.dated
-    )
-    if not validation.learned:
-        logger.warning(
-            "The model learned nothing about %r that chance could not explain, so it will "
-            "suggest no changes. %s",
-            target,
-            validation,
-        )
-    return Model(
-        schema, space, scale, surrogate, free, rows.labels[first[kept.cpu().numpy()]], validation
-    )
+    def _measurements(self, plan: Plan) -> Iterable[Measurements]:
+        signs = {expression_of(goal, self.log.schema): goal.sign for goal in self.goals}
+        for number, (name, label) in enumerate(self.log.schema.predicted):
+            yield Measurements(
+                repr(name) if label is None else f"{name!r} being {label}",
+                self.log.measured[:, number],
+                signs.get(Predicted(number), 0),
+                self.ranges.get(name) if label is None else (0, 1),
+                plan.scale_of,
+            )
+
+    def _roles(self) -> str:
+        """A line for each column: its name, role and kind."""
+        schema = self.log.schema
+        roles = {
+            c.name: "adjust" if f else "fixed"
+            for c, f in zip(schema.inputs, self.free, strict=True)
+        }
+        lines = [(goal.name, goal.direction, "") for goal in self.goals]
+        lines += [
+            (name, "outcome", "")
+            for name in schema.measured
+            if name not in next(zip(*lines, strict=True))
+        ]
+        lines += [(c.name, roles.get(c.name, "carried"), str(c)) for c in schema.columns]
+        lines += [(name, "ignored", "") for name in schema.ignored]
+        shown, rest = lines[:SHOWN_COLUMNS], lines[SHOWN_COLUMNS:]
+        width = max(len(str(name)) for name, _, _ in shown)
+        text = [f"  {name!s:{width}}  {role:8}  {kind}".rstrip() for name, role, kind in shown]
+        if hidden := Counter(role for _, role, _ in rest):
+            text.append("  and " + ", ".join(f"{n:,} more {role}" for role, n in hidden.items()))
+        return "\n".join(["Columns:", *text])
 
 
-def _distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's design, and each design's first row. Copies of one design must be merged, or
-    each would give away the others' label."""
-    groups = pd.factorize(
-        np.array([md5(row + 0.0, usedforsecurity=False).digest() for row in x], object)
-    )[0]
-    return groups, np.unique(groups, return_index=True)[1]
+def _ranges(given: Any, schema: Schema) -> dict[Hashable, tuple[float | None, float | None]]:
+    if not isinstance(given, Mapping | None):
+        raise ValueError("ranges must be a dict with outcomes' names as its keys.")
+    ranges = {}
+    for name, ends in (given or {}).items():
+        try:
+            low, high = (None if end is None else float(end) for end in ends)
+        except TypeError, ValueError:
+            low = high = np.nan
+        if not (-np.inf if low is None else low) < (np.inf if high is None else high):
+            raise ValueError(f"The range of {name!r} must be (low, high), not {ends!r}.")
+        ranges[find_column(name, schema.measured, "outcome")] = low, high
+    return ranges
 
 
-def _with_target(
-    table: pd.DataFrame, y: Any, maximize: Hashable, minimize: Hashable
-) -> tuple[pd.DataFrame, Hashable, bool]:
-    if y is None:
-        if (maximize is None) == (minimize is None):
-            raise ValueError("Name the target column with either maximize or minimize.")
-        name = maximize if minimize is None else minimize
-        return table, find_column(name, table.columns), minimize is not None
-    if not all(flag is None or isinstance(flag, bool) for flag in (maximize, minimize)):
+def _with_scores(
+    table: pd.DataFrame, y: Any, maximize: Any, minimize: Any, match: Any
+) -> tuple[pd.DataFrame, Hashable, Hashable, Any]:
+    """The table with `y` as a column, and the goal that names it."""
+    if match or not all(flag is None or isinstance(flag, bool) for flag in (maximize, minimize)):
         raise ValueError("With scores given as y, maximize and minimize can only be True or False.")
     scores = as_table(y)
     if scores.shape != (len(table), 1):
@@ -117,20 +259,8 @@ def _with_target(
     name = "y"
     while name in table.columns:
         name += "_"
-    table = pd.concat([table, scores.iloc[:, 0].set_axis(table.index).rename(name)], axis=1)
-    return table, name, bool(minimize) or maximize is False
-
-
-def _roles(schema: Schema, free: np.ndarray, minimizing: bool, most: int = 60) -> str:
-    """A line for each column: its name, role and kind."""
-    roles = {c.name: "adjust" if f else "fixed" for c, f in zip(schema.inputs, free, strict=True)}
-    lines = [(schema.target, "minimize" if minimizing else "maximize", "")]
-    lines += [(c.name, roles.get(c.name, "carried"), str(c)) for c in schema.columns]
-    lines += [(name, "ignored", "") for name in schema.ignored]
-    width = max(len(str(name)) for name, _, _ in lines[:most])
-    shown = [f"  {name!s:{width}}  {role:8}  {kind}".rstrip() for name, role, kind in lines[:most]]
-    if hidden := pd.Series([role for _, role, _ in lines[most:]]).value_counts().to_dict():
-        shown.append(
-            "  and " + ", ".join(f"{count:,} more {role}" for role, count in hidden.items())
-        )
-    return "\n".join(["Columns:", *shown])
+    joined = pd.concat([table, scores.iloc[:, 0].set_axis(table.index).rename(name)], axis=1)
+    joined.attrs = scores.attrs | table.attrs
+    return (
+        (joined, None, name, None) if minimize or maximize is False else (joined, name, None, None)
+    )

@@ -1,32 +1,34 @@
 """A fitted model, and what users ask of it."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from romo_fast.data.designs import leaves_constants, to_frame, to_table, to_values
-from romo_fast.data.schema import Names, Schema, listed
-from romo_fast.data.target import TargetScale
+from romo_fast.data.designs import to_table, to_values
+from romo_fast.data.schema import Names, Schema
 from romo_fast.files import AnyPath
-from romo_fast.methods import Surrogate
-from romo_fast.methods.device import checked_device, working_on
-from romo_fast.model import storage
-from romo_fast.model.validation import Validation
-from romo_fast.model.verdicts import credibly_better, verdicts
-from romo_fast.optimize import Search
-from romo_fast.optimize.repair import settle
+from romo_fast.learners.outcome import Outcome
+from romo_fast.learners.projection import Projection
+from romo_fast.learners.support import Support
+from romo_fast.learners.validation import Validation
+from romo_fast.methods.device import CPU, checked_device, working_on
+from romo_fast.model import improving, proposing, selection, storage
+from romo_fast.model.logged import Logged
+from romo_fast.model.plan import Plan
+from romo_fast.objectives.aims import Aim, predict
+from romo_fast.optimize.objective import evaluate
 from romo_fast.progress import Progress, silent
-from romo_fast.request.constraints import Request, region_for
-from romo_fast.space import Region, Space
+from romo_fast.request.constraints import Request, free_inputs
+from romo_fast.request.goals import Goal, expression_of
+from romo_fast.space import Habits, Space
 
-MAX_ALTERNATIVES = 100
-
-logger = logging.getLogger(__name__)
+SCALE_ROWS = 1000  # logged designs that give a formula its scale
+BLOCK_CELLS = 2**24  # of the rows that are read at once for a prediction
 
 
 @dataclass(repr=False, eq=False)
@@ -34,34 +36,54 @@ class Model:
     """Made by `fit` or `load`. `validation` says how well it predicts held-out rows."""
 
     schema: Schema
+    goals: list[Goal]
     space: Space
-    scale: TargetScale
-    surrogate: Surrogate
+    habits: Habits
+    logged: Logged
+    projection: Projection  # under which logged rows are retrieved
+    outcomes: list[Outcome]  # one for each of `schema.predicted`
+    plan: Plan
     free: np.ndarray  # per input: whether `improve` changes it by default
-    log_rows: np.ndarray  # the log's label for each row that the surrogate keeps
-    validation: Validation
+    stated: bool  # whether `fit` was told which columns are settings
+    seed: int
+    device: torch.device  # of its networks
+
+    @property
+    def validation(self) -> Validation:
+        """Of the first outcome."""
+        return self.outcomes[0].validation
 
     @property
     def minimize(self) -> bool:
-        return self.scale.sign < 0
+        return self.goals[0].sign < 0
 
-    @property
-    def device(self) -> torch.device:
-        return self.surrogate.logged.device
+    @cached_property
+    def aims(self) -> list[Aim]:
+        sample = torch.from_numpy(self.logged.designs[:SCALE_ROWS])
+        return [
+            Aim.of(expression_of(goal, self.schema), goal.sign, goal.span, self.outcomes, sample)
+            for goal in self.goals
+        ]
+
+    @cached_property
+    def support(self) -> Support:
+        return Support(self.space, self.projection, self.logged.designs)
 
     def __repr__(self) -> str:
-        goal = "minimize" if self.minimize else "maximize"
-        return f"Model to {goal} {self.schema.target!r}. {self.validation}"
+        return f"Model to {' and '.join(map(str, self.goals))}. {self.validation}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As its file, so that no tensor's memory is shared between processes."""
+        return _unpickled, (storage.to_bytes(self), storage.own_parts(self), str(self.device))
 
     def predict(self, rows: Any) -> np.ndarray:
-        """The predicted target for each row."""
-        table, size = to_table(self.schema, rows), 1 + 2**24 // len(self.space.columns)
-        blocks = (
-            to_values(self.schema, table.iloc[i : i + size]) for i in range(0, len(table), size)
-        )
-        with working_on(self.device):
-            labels = [self.surrogate.predict(self.space.encode(block)).mean(0) for block in blocks]
-            return self.scale.to_target(torch.cat([torch.empty(0), *labels]).numpy(force=True))
+        """The first goal's predicted value for each row. For a label, that is its probability."""
+        table, size = to_table(self.schema, rows), 1 + BLOCK_CELLS // len(self.free)
+        with working_on(CPU):
+            function = partial(predict, self.aims[0].expression, self.outcomes)
+            blocks = (table.iloc[first : first + size] for first in range(0, len(table), size))
+            values = [evaluate(function, to_values(self.schema, block)) for block in blocks]
+        return np.concatenate([np.empty(0), *values])
 
     def improve(
         self,
@@ -84,85 +106,62 @@ class Model:
         levels: the only values that a column may take.
         steps: a column's suggestions are multiples of this.
         max_change: how far a column may move from the row's own value.
-        constraints: linear ones, such as "water <= 0.6 * cement" or "cement <= old(cement)".
+        constraints: such as "water <= 0.6 * cement", "CO <= old(CO)" or "changed() <= 2".
 
         A row that meets the constraints comes back unchanged unless something is credibly better.
         """
-        if not (isinstance(n, int | np.integer) and 1 <= n <= MAX_ALTERNATIVES):
-            raise ValueError(f"n must be a whole number from 1 to {MAX_ALTERNATIVES}, not {n!r}.")
-        table = to_table(self.schema, rows)
-        request = Request(
-            self.held(fixed, adjust), adjust, bounds, levels, steps, max_change, constraints
-        )
-        region = region_for(self.schema, self.space, table, request)
-        source = np.arange(len(table)).repeat(n)
-        with working_on(self.device):
-            designs = self._designs(region, n, progress).reshape(len(source), len(self.free))
-            said = verdicts(
-                self.surrogate, self.space, self.scale, self.log_rows, region[source], designs
+        request = Request(fixed, adjust, bounds, levels, steps, max_change, constraints)
+        return improving.improve(self, rows, request, n, progress).frame()
+
+    def propose(
+        self,
+        n: int,
+        *,
+        given: Any = None,
+        pending: Any = None,
+        bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+        levels: Mapping[Any, Iterable[Any]] | None = None,
+        steps: Mapping[Any, float] | None = None,
+        constraints: Iterable[str] = (),
+        progress: Progress = silent,
+    ) -> pd.DataFrame:
+        """`n` new trials, chosen as a batch, as a sheet whose outcomes are left to fill in.
+
+        given: the conditions' values, by column.
+        pending: trials that are under way. By default, the log's rows that await a score.
+        The limits are `improve`'s. `levels` may name labels that were never logged.
+        """
+        request = Request(None, None, bounds, levels, steps, None, constraints)
+        return proposing.propose(self, n, given, pending, request, progress).sheet()
+
+    def select(
+        self,
+        rows: Any,
+        where: Iterable[str] | str = (),
+        *,
+        worst: int | None = None,
+        each: Names = None,
+    ) -> pd.DataFrame:
+        """The rows to improve: those that meet the conditions in `where`, and of those either the
+        `worst` so many, or one for `each` combination of these columns and the fixed ones."""
+        table = selection.matching(self.schema, rows, where)
+        if each is not None:
+            fixed = Request(each).under(self.schema, self.free).fixed
+            return selection.each_condition(
+                self.schema, table, free_inputs(self.schema, fixed, None)
             )
-        said = pd.DataFrame({"romo_row": table.index[source].to_flat_index()} | said)
-        said.loc[leaves_constants(self.schema, table)[source], "romo_support"] = 0.0
-        _point_out_losses(said["romo_gain"].to_numpy().reshape(-1, n), region)
-        frame = to_frame(self.schema, table.iloc[source], region.own[source], designs)
-        frame = pd.concat([frame.drop(columns=list(said), errors="ignore"), said], axis=1)
-        best_first = np.lexsort((-self.scale.sign * said["romo_predicted"], source))
-        return frame.iloc[best_first].reset_index(drop=True)
-
-    def held(self, fixed: Names, adjust: Names) -> Names:
-        """Unless `adjust` says otherwise, the columns that were fixed in `fit` stay fixed."""
-        if adjust is not None:
-            return fixed
-        return [*listed(fixed), *(self.schema.inputs[n].name for n in np.flatnonzero(~self.free))]
-
-    def search(self, region: Region) -> Search:
-        """A column that the surrogate does not see stays as it is, unless a constraint needs it."""
-        settings, logged = self.surrogate.settings, self.surrogate.logged[:1]
-        used = self.surrogate.projection.used(logged).numpy(force=True)[self.space.first]
-        if (idle := ~used & ~region.coupled).any():
-            region = region.holding(idle, self.space.decode(logged))
-        effort = settings.step, settings.steps, settings.starts
-        return Search(self.surrogate.landscape, self.space, region, *effort, plain=settings.paper)
-
-    def logged(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The values and scores of the rows that `log_rows` names at these places."""
-        x = self.surrogate.logged[places.tolist()]
-        values = self.space.decode(x)
-        gaps = x[:, self.space.flags].numpy(force=True) > 0.5
-        values[:, self.space.gappy] = np.where(gaps, np.nan, values[:, self.space.gappy])
-        return values, self.scale.to_target(
-            self.surrogate.labels[places.tolist()].numpy(force=True)
-        )
+        return table if worst is None else selection.worst_rows(self, table, worst)
 
     def save(self, path: AnyPath) -> None:
         """Write one file, which includes the training rows."""
-        storage.write(vars(self), path)
-
-    def _designs(self, region: Region, n: int, progress: Progress) -> np.ndarray:
-        """(rows, n, inputs)"""
-        own, stays = region.own, region.own_is_feasible()
-        if self.validation.learned and len(own):
-            found = self.search(region).run(n, progress)
-            if self.surrogate.settings.paper:
-                return found
-            stays &= ~credibly_better(self.surrogate, self.space, own, found[:, 0])
-            why = "nothing is credibly better"
-        else:
-            found = settle(region, region.nearest_own(self.space.decode(self.surrogate.logged[:1])))
-            found, why = found[:, None].repeat(n, 1), "the model learned nothing"
-        if stays.any():
-            counts = f"{stays.sum():,} of {len(own):,}"
-            logger.warning("%s rows come back unchanged: %s.", counts, why)
-        return np.where(stays[:, None, None], own[:, None], found)
-
-
-def _point_out_losses(gains: np.ndarray, region: Region) -> None:
-    if forced := ((gains < 0).all(1) & ~region.own_is_feasible()).sum():
-        message = "%s rows move at a predicted loss, to meet the constraints or the logged range."
-        logger.warning(message, f"{forced:,}")
+        storage.write(self, path)
 
 
 def load(path: AnyPath, device: str | torch.device = "cpu") -> Model:
     """Open a file that `Model.save` wrote, on any device."""
-    with working_on(checked_device(device)):
-        return Model(**storage.read(path))
+    return Model(**storage.read(path, checked_device(device)))
+
+
+def _unpickled(data: bytes, own_parts: storage.OwnParts, device: str) -> Model:
+    storage.register(own_parts)
+    return Model(**storage.from_bytes(data, checked_device(device)))

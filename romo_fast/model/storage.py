@@ -1,123 +1,211 @@
-"""The model file: safetensors, whose metadata holds a format version, JSON and a checksum."""
+"""The model file: safetensors, whose metadata holds a format version, JSON and a checksum.
+
+docs/model-file.md gives the schema, and a test holds the two together.
+"""
 
 import hashlib
 import json
 from dataclasses import asdict
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from romo_fast.data.columns import Column
 from romo_fast.data.schema import Schema
-from romo_fast.data.target import TargetScale
 from romo_fast.files import AnyPath, atomic_path
-from romo_fast.methods import METHODS, Settings, Surrogate
-from romo_fast.methods.device import seeded
-from romo_fast.methods.gaussian_process import GaussianProcess
-from romo_fast.methods.memory import aggregation_for
-from romo_fast.methods.projection import Projection
-from romo_fast.methods.settings import SWITCHES
-from romo_fast.model.validation import Validation
-from romo_fast.space import Space
+from romo_fast.learners import LEARNERS, Blend
+from romo_fast.learners.descriptors import Descriptors
+from romo_fast.learners.outcome import Outcome
+from romo_fast.learners.projection import Projection
+from romo_fast.learners.scale import Scale
+from romo_fast.learners.validation import Validation
+from romo_fast.methods import METHODS
+from romo_fast.methods.device import CPU, working_on
+from romo_fast.model.logged import Logged
+from romo_fast.model.migration import from_format_1
+from romo_fast.model.plan import AUTO, PRESETS, plan_for
+from romo_fast.request.goals import Goal
+from romo_fast.space import Habits, Space
+from romo_fast.space.habits import Gap, Switch
+lazy from romo_fast.model.model import Model
 
-FORMAT = 1
-_SPARE_WEIGHTS = 2**24  # a user's own method need not build the networks that `hidden` lists
-_POOL = "blend", "logged", "labels", "variances"
-_SPACE = "classes", "gappy", "centre", "scale"
+FORMAT = 2
+ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
+TABLES: dict[str, dict[str, Any]] = {"method": METHODS, "learner": LEARNERS, "preset": PRESETS}
+
+type Tree = dict[str, Any]
+type OwnParts = dict[tuple[str, str], Any]
 
 
-def write(parts: dict[str, Any], path: AnyPath) -> None:
-    """Save a `Model`'s fields."""
-    surrogate: Surrogate = parts["surrogate"]
-    groups = {
-        "model": {name: parts[name] for name in ("free", "log_rows")},
-        "space": {name: getattr(parts["space"], name) for name in _SPACE},
-        "pool": {name: getattr(surrogate, name) for name in _POOL},
-        "projection": surrogate.projection._asdict(),
-        "process": surrogate.process._asdict() if surrogate.process else {},
-        "method": surrogate.method.state_dict(),
-        "aggregation": surrogate.aggregation.state_dict(),
-    }
-    tensors = {
-        f"{group}/{name}": torch.as_tensor(value, device="cpu").clone(
-            memory_format=torch.contiguous_format
-        )
-        for group, values in groups.items()
-        for name, value in values.items()
-    }
-    described = {name: asdict(parts[name]) for name in ("schema", "scale", "validation")}
-    text = json.dumps(described | {"settings": asdict(surrogate.settings)}, default=_plain)
-    metadata = {"romo_fast": str(FORMAT), "json": text, "sha256": _checksum(text, tensors)}
+class _RefusalError(ValueError):
+    """Of a file that is whole."""
+
+
+def write(model: Model, path: AnyPath) -> None:
+    data = to_bytes(model)
     with atomic_path(path) as temporary:
-        temporary.write_bytes(save(tensors, metadata))
+        temporary.write_bytes(data)
 
 
-def read(path: AnyPath) -> dict[str, Any]:
-    """A `Model`'s fields, on the default device."""
+def read(path: AnyPath, device: torch.device) -> dict[str, Any]:
+    """A `Model`'s fields."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no model file {path}.")
-    problem = "is not a romo_fast model, or it is cut short or corrupt"
     try:
-        with safe_open(path, "pt") as file:
-            metadata, names = file.metadata() or {}, file.keys()
-            version = int(metadata["romo_fast"])
-            tensors = {name: file.get_tensor(name).clone() for name in names if version <= FORMAT}
-        if version > FORMAT:
-            problem = f"has format {version}, newer than {FORMAT}. Upgrade romo_fast"
-        elif version == FORMAT and metadata["sha256"] == _checksum(metadata["json"], tensors):
-            described = json.loads(metadata["json"])
-            if (method := described["settings"]["method"]) in METHODS:
-                return _assemble(described, tensors)
-            problem = f"needs the method {method!r}. Add it to romo_fast.methods.METHODS first"
-    except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{path} {problem}.") from error
-    raise ValueError(f"{path} {problem}.")
+        return from_bytes(Path(path).read_bytes(), device)
+    except _RefusalError as error:
+        raise ValueError(f"{path} {error}.") from None
+    except (
+        safetensors.SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        ArithmeticError,
+        AttributeError,
+    ) as error:
+        raise ValueError(
+            f"{path} is not a romo_fast model, or it is cut short or corrupt."
+        ) from error
 
 
-def _assemble(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
-    def group(prefix: str) -> dict[str, Any]:
-        pairs = ((name.split("/"), tensor) for name, tensor in tensors.items())
-        return {name: torch.as_tensor(tensor) for (first, name), tensor in pairs if first == prefix}
+def to_bytes(model: Model) -> bytes:
+    tensors: dict[str, Tensor] = {}
+    text = json.dumps(_without_arrays(described(model), "", tensors), default=_plain)
+    metadata = {"romo_fast": str(FORMAT), "json": text, "sha256": checksum(text, tensors)}
+    return safetensors.torch.save(tensors, metadata)
 
-    def arrays(prefix: str) -> dict[str, Any]:
-        return {name: tensor.numpy(force=True) for name, tensor in group(prefix).items()}
 
-    stored = described["settings"]  # whose switches may be of any type, in format 1
-    settings = Settings(**stored | {name: bool(stored[name]) for name in SWITCHES})
-    projection = Projection(**group("projection"))._replace(clips=bool(tensors["projection/clips"]))
-    width, generator = projection(group("pool")["logged"][:1]).shape[1], seeded(0)
-    weights = (settings.members or 1) * sum(a * b for a, b in pairwise((width, *settings.hidden)))
-    if weights > _SPARE_WEIGHTS + sum(tensor.numel() for tensor in tensors.values()):
-        raise ValueError("The settings describe networks larger than the file.")
-    method = METHODS[settings.method](torch.ones(width), settings, generator)
-    aggregation = aggregation_for(settings, width, generator)
-    for name, module in (("method", method), ("aggregation", aggregation)):
-        module.requires_grad_(False).load_state_dict(group(name))
-    process = GaussianProcess(**group("process")) if group("process") else None
-    return arrays("model") | {
-        "schema": _schema(**described["schema"]),
-        "space": Space(**arrays("space"), logits=settings.paper),
-        "scale": TargetScale(**described["scale"]),
-        "surrogate": Surrogate(settings, projection, method, aggregation, process, **group("pool")),
-        "validation": Validation(**described["validation"]),
+def from_bytes(data: bytes, device: torch.device) -> dict[str, Any]:
+    metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+    if (version := int(metadata["romo_fast"])) > FORMAT:
+        raise _RefusalError(f"has format {version}, newer than {FORMAT}. Upgrade romo_fast")
+    with working_on(CPU):
+        tensors = {name: tensor.clone() for name, tensor in safetensors.torch.load(data).items()}
+        if metadata["sha256"] != checksum(metadata["json"], tensors):
+            raise ValueError("The checksum does not match.")
+        tree = json.loads(
+            metadata["json"],
+            object_hook=lambda node: tensors[node[ARRAY]] if ARRAY in node else node,
+        )
+        return _assembled(
+            {1: lambda: from_format_1(tree, tensors), FORMAT: lambda: tree}[version](), device
+        )
+
+
+def own_parts(model: Model) -> OwnParts:
+    """The model's entries in the tables that users may add to, which another process may lack."""
+    names = _needed(described(model))
+    return {
+        (kind, name): TABLES[kind][name]
+        for kind, name in names
+        if kind != "preset" or name not in ("default", "paper")
     }
 
 
-def _schema(target: Any, ignored: list[Any], columns: list[Any], missing: list[float]) -> Schema:
-    def name(stored: Any) -> Any:  # JSON holds a tuple, such as a MultiIndex's label, as a list
-        return tuple(map(name, stored)) if isinstance(stored, list) else stored
-
-    kept = [Column(**column | {"source": name(column["source"])}) for column in columns]
-    return Schema(name(target), list(map(name, ignored)), kept, missing)
+def register(parts: OwnParts) -> None:
+    for (kind, name), part in parts.items():
+        TABLES[kind].setdefault(name, part)
 
 
-def _checksum(text: str, tensors: dict[str, Tensor]) -> str:
+def described(model: Model) -> Tree:
+    schema, plan = model.schema, model.plan
+    return {
+        "columns": [asdict(column) for column in schema.columns],
+        "measured": [asdict(column) for column in schema.outcomes],
+        "ignored": schema.ignored,
+        "missing": schema.missing,
+        "goals": [goal._asdict() for goal in model.goals],
+        "plan": {"preset": plan.preset, "method": plan.method, "settings": plan.settings},
+        "defaults": {"free": model.free, "stated": model.stated, "seed": model.seed},
+        "space": asdict(model.space),
+        "gaps": [gap._asdict() for gap in model.habits.gaps],
+        "switches": [switch._asdict() for switch in model.habits.switches],
+        "descriptors": model.outcomes[0].descriptors._asdict(),
+        "log": vars(model.logged),
+        "projection": model.projection._asdict(),
+        "outcomes": [
+            {
+                "encoding": asdict(outcome.blend.space),
+                "scale": asdict(outcome.scale),
+                "noise": outcome.noise,
+                "validation": asdict(outcome.validation),
+                "learners": outcome.blend.stored(),
+                "failure": outcome.failure.stored() if outcome.failure else {},
+            }
+            for outcome in model.outcomes
+        ],
+    }
+
+
+def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
+    for kind, name in _needed(tree):
+        if name not in TABLES[kind]:
+            home = {"method": "methods.METHODS", "learner": "learners.LEARNERS"}.get(
+                kind, "model.PRESETS"
+            )
+            raise _RefusalError(f"needs the {kind} {name!r}. Add it to romo_fast.{home} first")
+    space, descriptors = Space.restored(tree["space"]), Descriptors(**tree["descriptors"])
+
+    def columns(stored: list[Tree]) -> list[Column]:
+        return [Column(**column | {"source": _name(column["source"])}) for column in stored]
+
+    def outcome(stored: Tree) -> Outcome:
+        encoding = Space.restored(stored["encoding"])
+        blend = Blend.restore(encoding, stored["learners"], device)
+        failure = Blend.restore(encoding, stored["failure"], device) if stored["failure"] else None
+        rest = Scale(**stored["scale"]), stored["noise"], Validation(**stored["validation"])
+        return Outcome(space, descriptors, blend, failure, *rest)
+
+    ignored, plan = [_name(name) for name in tree["ignored"]], tree["plan"]
+    return tree["defaults"] | {
+        "free": np.asarray(tree["defaults"]["free"]),
+        "schema": Schema(
+            columns(tree["measured"]), ignored, columns(tree["columns"]), tree["missing"]
+        ),
+        "goals": [Goal(**goal | {"name": _name(goal["name"])}) for goal in tree["goals"]],
+        "space": space,
+        "habits": Habits(
+            [Gap(**gap) for gap in tree["gaps"]], [Switch(**s) for s in tree["switches"]]
+        ),
+        "logged": Logged(**{name: np.asarray(array) for name, array in tree["log"].items()}),
+        "projection": Projection(**tree["projection"]),
+        "outcomes": [outcome(stored) for stored in tree["outcomes"]],
+        "plan": plan_for(plan["preset"], plan["method"], **plan["settings"]),
+        "device": device,
+    }
+
+
+def _needed(tree: Tree) -> list[tuple[str, str]]:
+    blends = [outcome[part] for outcome in tree["outcomes"] for part in ("learners", "failure")]
+    learners = [("learner", name) for blend in blends for name in blend if name != "format1"]
+    method = [("method", tree["plan"]["method"])] * (tree["plan"]["method"] != AUTO)
+    return [("preset", tree["plan"]["preset"]), *method, *learners]
+
+
+def _name(stored: Any) -> Any:
+    """JSON holds a tuple, such as a MultiIndex's label, as a list."""
+    return tuple(map(_name, stored)) if isinstance(stored, list) else stored
+
+
+def _without_arrays(node: Any, path: str, tensors: dict[str, Tensor]) -> Any:
+    """Moves them to `tensors`, each under its path."""
+    if isinstance(node, np.ndarray | Tensor):
+        tensor = torch.from_numpy(node) if isinstance(node, np.ndarray) else node.detach().cpu()
+        tensors[path[1:]] = tensor.clone(memory_format=torch.contiguous_format)
+        return {ARRAY: path[1:]}
+    if isinstance(node, dict):
+        return {key: _without_arrays(part, f"{path}/{key}", tensors) for key, part in node.items()}
+    if isinstance(node, list):
+        return [_without_arrays(part, f"{path}/{at}", tensors) for at, part in enumerate(node)]
+    return node
+
+
+def checksum(text: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())

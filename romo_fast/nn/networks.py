@@ -24,7 +24,8 @@ class Networks(nn.Module):
         self.activation = activation
 
         def initial(fan_in: int, *shape: int) -> Tensor:  # as nn.Linear's
-            return (2 * torch.rand(members, *shape, generator=generator) - 1) / fan_in**0.5
+            draws = torch.rand(members, *shape, generator=generator, dtype=torch.float32)
+            return ((2 * draws - 1) / fan_in**0.5).to(torch.get_default_dtype())
 
         self.weights = nn.ParameterList(initial(a, a, b) for a, b in pairwise(sizes))
         self.biases = nn.ParameterList(initial(a, 1, b) for a, b in pairwise(sizes))

@@ -1,6 +1,7 @@
-"""From a function of designs to better designs."""
+"""From a function of designs to better designs: starts, moves, ascent, repair and undoing."""
 
-from romo_fast.optimize.landscape import Landscape
-from romo_fast.optimize.strategy import Search
+from romo_fast.optimize.objective import Objective
+from romo_fast.optimize.search import Effort, Search, blocks_of
+from romo_fast.optimize.starts import Precedents
 
-__all__ = ["Landscape", "Search"]
+__all__ = ["Effort", "Objective", "Precedents", "Search", "blocks_of"]

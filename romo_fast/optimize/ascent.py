@@ -5,11 +5,21 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from romo_fast.optimize.landscape import Slope
 from romo_fast.optimize.polytope import Polytope
+
+Slope = Callable[[Tensor], tuple[Tensor, Tensor]]  # from points to their values and gradients
 
 MOMENTUM = 0.6
 PROBE = 0.02  # the length of the trial step that finds which directions the constraints leave open
+
+
+def value_and_gradient(value: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient is zero if the function has none."""
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        values = value(x)
+        (gradient,) = torch.autograd.grad(values.sum() + 0 * x.sum(), x)
+    return values.detach(), gradient
 
 
 def ascend(
@@ -33,7 +43,7 @@ def ascend(
 
 
 class Steering:
-    """A heading of unit length, as measured along the landscape's directions, with momentum.
+    """A heading of unit length, as measured along some directions, with momentum.
 
     So columns that move together in the log move together in a step.
     """

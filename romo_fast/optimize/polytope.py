@@ -1,4 +1,4 @@
-"""A region with its grids and levels relaxed, in terms of features: where an ascent may go."""
+"""A region with its grids and levels relaxed, in deviations: where an ascent may go."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from romo_fast.space.region import Region
-from romo_fast.space.space import Space
+from romo_fast.space.space import LARGEST, Space
 
 CLOSE_ENOUGH = 1e-4  # in deviations; `settle` makes the final values exact
 ITERATIONS = 100
@@ -25,26 +25,22 @@ class Polytope:
 
     @classmethod
     def of(cls, region: Region, space: Space) -> Polytope:
-        numbers, count = space.numeric, len(space.numeric)
-        centre, scale = space.centre[:count], space.scale[:count]
-        own, free = space.encode(region.own), torch.as_tensor(region.free[space.columns])
+        """Over the standardised numbers. Those in a linear constraint must not be bent."""
+        count = len(space.numeric)
 
-        def side(ends: np.ndarray, open_end: float) -> Tensor:
-            limits = torch.full_like(own, open_end)
-            nearest = region.snap(ends.clip(-1e100, 1e100)).take(numbers, 1)
-            limits[:, :count] = torch.as_tensor(((nearest - centre) / scale).clip(-1e6, 1e6))
-            limits[:, space.flags] = 0  # a free column is given a value
-            return torch.where(free, limits, own)
+        def side(ends: np.ndarray) -> Tensor:
+            nearest = torch.from_numpy(region.snap(ends.clip(-1e100, 1e100)))
+            return space.standardize(nearest).nan_to_num().clamp(-LARGEST, LARGEST)
 
-        matrix = np.zeros((len(region.matrix), len(space.columns)))
-        matrix[:, :count] = region.matrix[:, numbers] * scale
-        lengths, shift = np.linalg.norm(matrix, axis=1) + 1e-300, region.matrix[:, numbers] @ centre
-        linear = (
-            matrix / lengths[:, None],
-            *((b - shift) / lengths for b in (region.lower, region.upper)),
-        )
-        ends = side(region.low, -torch.inf), side(region.high, torch.inf)
-        return cls(*ends, *(torch.as_tensor(part).float() for part in linear))
+        coefficients = region.matrix[:, space.numeric]
+        matrix, shift = coefficients * space.scale[:count], coefficients @ space.centre[:count]
+        lengths = np.linalg.norm(matrix, axis=1) + 1e-300
+        ends = [(end - shift) / lengths for end in (region.lower, region.upper)]
+        linear = (torch.from_numpy(part) for part in (matrix / lengths[:, None], *ends))
+        return cls(side(region.low), side(region.high), *linear)
+
+    def to(self, device: torch.device) -> Polytope:
+        return Polytope(*(part.to(device) for part in vars(self).values()))
 
     def __getitem__(self, rows: Tensor) -> Polytope:
         return Polytope(

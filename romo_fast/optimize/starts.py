@@ -1,29 +1,90 @@
-"""Where a search starts: the row itself, and high-scoring rows with similar fixed columns."""
+"""What a search takes from the log: where to start, and in which directions to step."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from romo_fast.optimize.landscape import Landscape
+from romo_fast.optimize.axes import principal_axes
 from romo_fast.retrieval import Index
+from romo_fast.space.space import Space, quantiles
 
 TIERS = 0.4, 0.1, 0.02, 0.004  # starts come in equal numbers from these top shares of the log
+SAMPLE = 2048  # logged rows that stand for the log's geometry
+FARTHEST = 8.0  # deviations: a value beyond is a gross error, and sets no direction
+CONDITION_AXES, MOVING_AXES = 128, 256  # the most that are worth finding
+ROWS_PER_AXIS = 8  # with fewer, the conditions would seem to explain everything
+FLOOR = 1e-3  # the variance that every axis is granted
+
+
+@dataclass(frozen=True)
+class Precedents:
+    """Distinct logged designs, in random order."""
+
+    space: Space
+    designs: np.ndarray
+    scores: np.ndarray
+    relevant: np.ndarray  # per column: whether the objective depends on it
+
+    @cached_property
+    def typical(self) -> np.ndarray:
+        """A design with no blank: each column's middle value."""
+        return np.nan_to_num(quantiles(self.designs[:SAMPLE], np.array([0.5]))[0])
 
 
 class Starts:
-    def __init__(self, landscape: Landscape, free: Tensor, count: int) -> None:
-        self.logged, self.given = landscape.logged, ~free & landscape.used
+    """A row itself, and high-scoring logged designs with similar fixed columns."""
+
+    def __init__(self, log: Precedents, free: np.ndarray, count: int) -> None:
+        self.log, self.given = log, (~free & log.relevant)[log.space.columns]
         # Best first, so that among rows with the same fixed columns the best are retrieved.
-        order = landscape.labels.argsort(descending=True, stable=True)
-        self.tiers = []
-        for number, share in enumerate(TIERS):
-            if k := min(len(order), len(range(number, count, len(TIERS)))):
-                best = order[: max(k, round(share * len(order)))]
-                self.tiers.append((best, Index(self._context(self.logged[best])), k))
+        order = np.argsort(-log.scores, kind="stable")
+        sizes = [len(range(tier, count, len(TIERS))) for tier in range(len(TIERS))]
+        tops = [max(k, round(share * len(order))) for k, share in zip(sizes, TIERS, strict=True)]
+        self.best = order[: max(tops)]
+        context = self._context(log.designs[self.best])
+        self.tiers = [
+            (Index(context[:top]), min(k, len(order)))
+            for k, top in zip(sizes, tops, strict=True)
+            if k and len(order)
+        ]
 
-    def of(self, own: Tensor) -> Tensor:
-        """(rows, starts, features). A retrieved start still has its own fixed columns."""
-        found = [best[index.search(self._context(own), k)[1]] for best, index, k in self.tiers]
-        return torch.cat([own[:, None], *(self.logged[ids] for ids in found)], 1)
+    def of(self, own: np.ndarray) -> np.ndarray:
+        """(rows, starts, columns). A retrieved start still has its own fixed columns."""
+        context = self._context(own)
+        found = [self.best[index.search(context, k)[1]] for index, k in self.tiers]
+        return np.concatenate([own[:, None], *(self.log.designs[ids] for ids in found)], 1)
 
-    def _context(self, x: Tensor) -> Tensor:
-        return x[:, self.given] if self.given.any() else x.new_zeros(len(x), 1)
+    def _context(self, designs: np.ndarray) -> np.ndarray:
+        if not self.given.any():
+            return np.zeros((len(designs), 1), np.float32)
+        return self.log.space.encode(designs).numpy()[:, self.given]
+
+
+def directions(
+    log: Precedents, space: Space, free: np.ndarray, moving: np.ndarray
+) -> Tensor | None:
+    """(numbers, count): how the moving columns vary in the log while the fixed ones do not.
+
+    None if they vary in more ways than are worth listing, or the log is too short to tell.
+    """
+    if len(log.designs) < ROWS_PER_AXIS * min(moving.sum(), ROWS_PER_AXIS):
+        return None
+    generator = torch.Generator().manual_seed(0)
+    rows = space.encode(log.designs[:SAMPLE]).clamp(-FARTHEST, FARTHEST)
+    rows, moves = rows - rows.mean(0), moving[space.numeric]
+    varying = rows[:, : len(moves)][:, moves]
+    given = rows[:, (~free & log.relevant)[space.columns]]
+    if given.numel():
+        count = min(CONDITION_AXES, 1 + len(rows) // ROWS_PER_AXIS)
+        axes, variances = principal_axes(given, count, generator)
+        whitened = given @ axes / (variances + FLOOR).sqrt()
+        varying = varying - whitened @ (whitened.T @ varying) / len(rows)
+    axes, variances = principal_axes(varying, MOVING_AXES, generator)
+    if variances.sum() < 0.5 * varying.square().mean(0).sum():
+        return None
+    found = rows.new_zeros(len(moves), len(variances))
+    found[moves] = axes * (variances + FLOOR).sqrt()
+    return found.double()

@@ -24,7 +24,7 @@ def draw_hartmann(task: Task, models: dict[str, Model], folder: Path) -> None:
     """Write paths.png, surfaces.png and candidates.png. The models are of the paper's preset."""
     starts = task.designs.iloc[task.starts].reset_index(drop=True)
     ascents = {
-        name: ascent_paths(model, starts, task.fixed, model.surrogate.settings.steps)
+        name: ascent_paths(model, starts, task.fixed, model.plan.effort.steps)
         for name, model in models.items()
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -38,7 +38,7 @@ def draw_hartmann(task: Task, models: dict[str, Model], folder: Path) -> None:
     _save(figure, folder / "surfaces.png")
 
     figure, grid = _grid(list(models), "true score")
-    for column, (_, steps) in zip(grid.T, ascents.values(), strict=True):
+    for column, (_, *steps) in zip(grid.T, ascents.values(), strict=True):
         paths = np.stack([step[["x0", "x1"]].to_numpy() for step in (starts, *steps)], 1)
         for axes, x2 in zip(column, SLICES, strict=True):
             _surface(axes, task.truth, x2)
@@ -50,7 +50,7 @@ def draw_hartmann(task: Task, models: dict[str, Model], folder: Path) -> None:
 
     figure = Figure(figsize=(2.6 * len(models) + 0.5, 2.8), layout="constrained")
     ceiling = [task.truth(_slice(x2)).max() for x2 in AXIS]
-    for axes, (name, (best, _)) in zip(
+    for axes, (name, (best, *_)) in zip(
         figure.subplots(1, len(models), sharey=True, squeeze=False)[0], ascents.items(), strict=True
     ):
         axes.plot(AXIS, ceiling, color="black", linewidth=0.8, label="best possible")

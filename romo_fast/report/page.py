@@ -12,33 +12,39 @@ lazy from matplotlib.figure import Figure
 
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.model import Model
-from romo_fast.report.changes import WEAK_SUPPORT, Changes
+from romo_fast.model.suggestions import Suggestions, reassess
+from romo_fast.report.summary import WEAK_SUPPORT, Changes
 
 MOST_SUGGESTIONS, MOST_COLUMNS, COLUMNS_PER_SUGGESTION = 200, 30, 8
 BLUE, ORANGE = "#2563a8", "#c2570c"
 
 
 def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPath) -> None:
-    """Describe what `model.improve(rows, ...)` returned."""
-    changes = Changes(model, rows, suggestions)
-    gains = suggestions["romo_gain"].dropna()
+    """Describe what `model.improve(rows, ...)` returned, which may have been filtered or edited."""
+    write_page(reassess(model, rows, suggestions), path)
+
+
+def write_page(found: Suggestions, path: AnyPath) -> None:
+    changes, count, gains = Changes(found), len(found.rows), found.gain[found.gain == found.gain]
+    if not count:
+        raise ValueError("There are no suggestions to report on.")
     # If not all can be shown, the weakly supported ones get up to half of the places.
-    weakest = np.argsort(suggestions["romo_support"].to_numpy(), kind="stable")
-    first = weakest[: min(changes.weak.sum(), MOST_SUGGESTIONS // 2)]
-    shown = np.sort(
-        pd.unique(np.concatenate([first, np.arange(len(suggestions))]))[:MOST_SUGGESTIONS]
-    )
+    first = np.argsort(found.support, kind="stable")[
+        : min(changes.weak.sum(), MOST_SUGGESTIONS // 2)
+    ]
+    shown = np.sort(pd.unique(np.concatenate([first, np.arange(count)]))[:MOST_SUGGESTIONS])
     moved = np.argsort(-changes.size.mean(0), kind="stable")[: changes.moved.any(0).sum()]
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("romo_fast.report", "."), autoescape=True
+    )
     page = templates.get_template("page.html").render(
-        model=model,
-        changes=changes,
-        count=len(suggestions),
+        model=found.model,
+        count=count,
         changed=int(changes.moved.any(1).sum()),
         weak=int(changes.weak.sum()),
         weak_support=WEAK_SUPPORT,
-        gain=changes.score(gains.median(), sign=True) if len(gains) else None,
-        held_out_plot=_picture(lambda axes: _draw_held_out(axes, model)),
+        gain=changes.score(np.median(gains), sign=True) if len(gains) else None,
+        held_out_plot=_picture(lambda axes: _draw_held_out(axes, found.model)),
         gain_plot=_picture(lambda axes: _draw_gains(axes, changes)),
         columns=[_column(changes, number) for number in moved[:MOST_COLUMNS]],
         moved_columns=len(moved),
@@ -49,58 +55,50 @@ def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPa
 
 
 def _column(changes: Changes, number: int) -> dict[str, Any]:
-    column, moved = changes.model.schema.inputs[number], changes.moved[:, number]
-    typical = (
-        (lambda v: pd.Series(v).mode().min())
-        if column.categorical
-        else (lambda v: pd.Series(v).median())
-    )
+    column, moved = changes.inputs[number], changes.moved[:, number]
+
+    def typical(designs: np.ndarray) -> str:
+        values = pd.Series(designs[moved, number])
+        return changes.cell(number, values.mode().min() if column.categorical else values.median())
+
     return {
         "name": column.name,
         "share": moved.mean(),
-        "before": changes.cell(number, typical(changes.before[moved, number])),
-        "after": changes.cell(number, typical(changes.after[moved, number])),
+        "before": typical(changes.found.before),
+        "after": typical(changes.found.after),
         "size": None if column.categorical else changes.size[moved, number].mean(),
     }
 
 
 def _card(changes: Changes, i: int) -> dict[str, Any]:
     """A suggestion beside its start and its evidence, in the columns that matter most."""
-    model, verdict = changes.model, changes.verdicts.iloc[i]
-    numbers = changes.largest(i, COLUMNS_PER_SUGGESTION)
+    found, numbers = changes.found, changes.largest(i, COLUMNS_PER_SUGGESTION)
     numbers += np.flatnonzero(~changes.moved[i])[
         : COLUMNS_PER_SUGGESTION + 2 - len(numbers)
     ].tolist()
-    rows = [int(row) for row in verdict.romo_evidence.split()]
-    values, scores = model.logged(_places(model, rows, changes.after[i]))
+    logged, places = found.model.logged, found.evidence[i]
+    values = found.model.aims[0].of_values(logged.designs[places], logged.values[places])
 
     def cells(design: np.ndarray) -> list[str]:
         return [changes.cell(number, design[number]) for number in numbers]
 
-    start = verdict.romo_predicted - verdict.romo_gain * model.scale.sign
     return {
-        "row": verdict.romo_row,
+        "row": found.rows.index[i],
         "headline": changes.headline(i),
         "weak": changes.weak[i],
-        "support": verdict.romo_support,
-        "names": [model.schema.inputs[number].name for number in numbers],
+        "support": found.support[i],
+        "names": [changes.inputs[number].name for number in numbers],
         "moved": changes.moved[i, numbers].tolist(),
         "hidden": int(changes.moved[i].sum() - changes.moved[i, numbers].sum()),
-        "before": None if np.isnan(start) else (cells(changes.before[i]), changes.score(start)),
-        "after": (cells(changes.after[i]), changes.score(verdict.romo_predicted)),
+        "before": None
+        if np.isnan(found.gain[i])
+        else (cells(found.before[i]), changes.score(found.start[i])),
+        "after": (cells(found.after[i]), changes.score(found.goal.predicted[i])),
         "evidence": [
-            (row, cells(v), changes.score(s))
-            for row, v, s in zip(rows, values, scores, strict=True)
+            (logged.row_ids[place], cells(logged.designs[place]), f"{value:.6g}")
+            for place, value in zip(places, values, strict=True)
         ],
     }
-
-
-def _places(model: Model, rows: list[int], design: np.ndarray) -> np.ndarray:
-    """Where the model keeps these rows. Of several that share a label, the nearest are meant."""
-    places = np.flatnonzero(np.isin(model.log_rows, rows))
-    gaps = model.surrogate.logged[places.tolist()].cpu() - model.space.encode(design[None]).cpu()
-    left = places[gaps.norm(dim=1).argsort().tolist()].tolist()
-    return np.array([left.pop(model.log_rows[left].tolist().index(row)) for row in rows])
 
 
 def _picture(draw: Callable[[Any], None]) -> str:
@@ -121,19 +119,18 @@ def _draw_held_out(axes: Any, model: Model) -> None:
 
 
 def _draw_gains(axes: Any, changes: Changes) -> None:
-    after, gain = (changes.verdicts[name].to_numpy() for name in ("romo_predicted", "romo_gain"))
-    if np.isnan(gain).all():
+    before, (after, low, high, _) = changes.found.start, changes.found.goal
+    if np.isnan(before).all():
         axes.hist(after, color=BLUE)
         axes.set(xlabel="predicted for the suggestion", ylabel="suggestions")
         return
-    before = after - gain * changes.model.scale.sign
-    errors = changes.verdicts["romo_uncertainty"].to_numpy()
+    errors = np.stack([after - low, high - after]).clip(0)
     for chosen, color, label in (
         (~changes.weak, BLUE, "supported"),
         (changes.weak, ORANGE, "weakly supported"),
     ):
         if chosen.any():
-            bars = errors[chosen] if len(after) <= MOST_SUGGESTIONS else None
+            bars = errors[:, chosen] if len(after) <= MOST_SUGGESTIONS else None
             axes.errorbar(
                 before[chosen],
                 after[chosen],

@@ -10,12 +10,15 @@ import pandas as pd
 
 from romo_fast.data.columns import LEARNED
 from romo_fast.data.schema import Names, Schema, listed, resolve
+from romo_fast.optimize.pieces import NoDesignError, draw_pieces
 from romo_fast.optimize.repair import settle
+from romo_fast.request.binding import Binder, is_ignored
 from romo_fast.request.filters import cells_of, labels_of
 from romo_fast.request.grammar import parse_condition
-from romo_fast.request.limits import Limits, present_values
-from romo_fast.space import Region, Space
+from romo_fast.request.limits import ColumnLimits, present_values
+from romo_fast.space import Habits, Region, Space
 from romo_fast.space.expressions import Comparison, Condition, HasLabel, Variable
+from romo_fast.space.rules import has_outcomes
 
 _PER_COLUMN = "bounds", "levels", "steps", "max_change"  # in the order in which they apply
 
@@ -32,14 +35,24 @@ class Request:
     max_change: Mapping[Any, float] | None = None
     constraints: Iterable[str] = ()
 
+    def by_column(self, option: str) -> Mapping[Any, Any]:
+        if not isinstance(given := getattr(self, option), Mapping | None):
+            raise ValueError(f"{option} must be a dict with column names as its keys.")
+        return given or {}
 
-class _Rule(NamedTuple):
+    def under(self, schema: Schema, free: np.ndarray) -> Request:
+        """Unless `adjust` says otherwise, the inputs that are not `free` by default stay fixed."""
+        kept = [] if self.adjust is not None else np.flatnonzero(~free).tolist()
+        fixed = [*listed(self.fixed), *(schema.inputs[number].name for number in kept)]
+        return replace(self, fixed=fixed, constraints=listed(self.constraints))
+
+
+class _Linear(NamedTuple):
     """lower <= coefficients @ values <= upper, with ends for each row."""
 
     coefficients: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    text: str
 
 
 def check_spelling(request: Request, log: pd.DataFrame, rows: pd.DataFrame | None = None) -> None:
@@ -48,7 +61,7 @@ def check_spelling(request: Request, log: pd.DataFrame, rows: pd.DataFrame | Non
     A constraint may also name a column or a label that only the rows have.
     """
     names = [*listed(request.fixed), *listed(request.adjust)]
-    for name in names + [name for option in _PER_COLUMN for name in _given(request, option)]:
+    for name in names + [name for option in _PER_COLUMN for name in request.by_column(option)]:
         resolve(name, log.columns)
     if texts := listed(request.constraints):
         table = log if rows is None else pd.concat([log, rows], ignore_index=True)
@@ -81,48 +94,49 @@ def free_inputs(schema: Schema, fixed: Names, adjust: Names) -> np.ndarray:
     return free
 
 
-def region_for(schema: Schema, space: Space, rows: pd.DataFrame, request: Request) -> Region:
+def region_for(
+    schema: Schema, space: Space, habits: Habits, rows: pd.DataFrame, request: Request
+) -> Region:
     """Raises ValueError, naming the row and the constraint, if a row can have no suggestion."""
     free = free_inputs(schema, request.fixed, request.adjust)
-    limits, rules = Limits(schema, space, rows, free), []
+    limits, binder = ColumnLimits(schema, space, habits, rows, free), Binder(schema, rows, free)
     for option in _PER_COLUMN:
-        for arguments in _by_input(schema, free, option, _given(request, option)):
+        for arguments in _by_input(schema, free, option, request.by_column(option)):
             getattr(limits, option)(*arguments)
+    stated: list[tuple[_Linear | Condition, str]] = []
     for condition, text in conditions_of(schema, rows, request):
-        if (rule := _rule(schema, rows, limits.region, condition, text)) is None:
-            raise _refusal(schema, condition, text)
-        if len(involved := np.flatnonzero(rule.coefficients)) == 1:
-            ends = np.stack([rule.lower, rule.upper]) / rule.coefficients[involved]
-            limits.narrow(int(involved[0]), ends.min(0), ends.max(0), rule.text)
+        if (linear := _linear(schema, rows, limits.region, condition, text)) is None:
+            stated.append((binder.condition(condition, text), text))
+        elif len(involved := np.flatnonzero(linear.coefficients)) == 1:
+            ends = np.stack([linear.lower, linear.upper]) / linear.coefficients[involved]
+            limits.narrow(int(involved[0]), ends.min(0), ends.max(0), text)
         else:
-            rules.append(rule)
-    region = limits.finish()
-    whole = _under(region, rules)
-    for row in np.flatnonzero(~whole.meets_linear(whole.nearest_own())).tolist():
+            stated.append((linear, text))
+    region = replace(limits.finish(), known=binder.known())
+    whole, nearest = _under(region, stated), region.nearest_own()
+    for row in np.flatnonzero(~(whole.meets_linear(nearest) & whole.meets_rules(nearest))).tolist():
         if _feasible(whole[[row]]):
             continue
         count = next(
-            n for n in range(len(rules)) if not _feasible(_under(region, rules[: n + 1])[[row]])
+            n for n in range(len(stated)) if not _feasible(_under(region, stated[: n + 1])[[row]])
         )
         raise ValueError(
-            f"Row {rows.index[row]} cannot meet {rules[count].text}, given its fixed columns"
+            f"Row {rows.index[row]} cannot meet {stated[count][1]}, given its fixed columns"
             f"{', the constraints before it' * (count > 0)} and the bounds (by default the "
             "logged range)."
         )
     return whole
 
 
-def _given(request: Request, option: str) -> Mapping[Any, Any]:
-    if not isinstance(given := getattr(request, option), Mapping | None):
-        raise ValueError(f"{option} must be a dict with column names as its keys.")
-    return given or {}
-
-
 def _by_input(
     schema: Schema, free: np.ndarray, option: str, given: Mapping[Any, Any]
 ) -> Iterator[tuple[int, Any, Any]]:
     """Each free input that a dict names: its number, that name, and the value given."""
+    named: dict[Hashable, Hashable] = {}
     for name, value in given.items():
+        source, positions = resolve(name, schema.names)
+        if positions is None and named.setdefault(source, name) != name:
+            raise ValueError(f"{source!r} has {option} twice, as {named[source]!r} and {name!r}.")
         numbers = [number for number in schema.find([name], to_change=True) if free[number]]
         if not numbers:
             raise ValueError(f"{name!r} has {option}, but it is fixed, or constant in the log.")
@@ -134,6 +148,8 @@ def _by_input(
 def _labels(schema: Schema, rows: pd.DataFrame, name: Hashable) -> list[str] | None:
     """A column's logged labels and those in the rows; None if it holds numbers."""
     source, positions = resolve(name, schema.names.append(rows.columns).unique())
+    if source in schema.measured:
+        return schema.measured[source].levels or None
     columns = schema.parts.get(source, [])[positions or slice(None)]
     if len(columns) == 1 and columns[0].kind in LEARNED and not columns[0].categorical:
         return None
@@ -142,9 +158,9 @@ def _labels(schema: Schema, rows: pd.DataFrame, name: Hashable) -> list[str] | N
     return list(dict.fromkeys([*logged, *(present or [])])) or None
 
 
-def _rule(
+def _linear(
     schema: Schema, rows: pd.DataFrame, region: Region, condition: Condition, text: str
-) -> _Rule | None:
+) -> _Linear | None:
     """None unless the condition is a linear comparison of inputs and known numbers.
 
     What is known of a row (its old values and fixed columns) moves into the rule's ends.
@@ -159,15 +175,16 @@ def _rule(
     coefficients = np.zeros(len(region.free))
     limit, size = np.full(len(rows), -constant), np.full(len(rows), abs(constant))
     for leaf, coefficient in terms.items():
-        if not isinstance(leaf, Variable) or _is_outcome(schema, leaf):
+        if (
+            not isinstance(leaf, Variable)
+            or leaf.key in schema.measured
+            or is_ignored(schema, leaf)
+        ):
             return None
         number = None if leaf.old else schema.numbers.get(leaf.key)
         if number is not None and region.free[number]:
             if schema.classes[number]:
-                raise ValueError(
-                    f"{leaf.key!r} does not hold numbers, so {text} cannot limit it. Give it "
-                    "levels, or store it as numbers."
-                )
+                return None
             coefficients[number] = coefficient
         else:
             known = coefficient * present_values(schema, rows, leaf.key, text)
@@ -177,32 +194,27 @@ def _rule(
     else:  # known terms alone need only add up to within rounding
         slack = 0 if coefficients.any() else 1e-12 * size
     lower = limit - (np.inf if "<" in relation else slack)
-    return _Rule(coefficients, lower, limit + (np.inf if ">" in relation else slack), text)
+    return _Linear(coefficients, lower, limit + (np.inf if ">" in relation else slack))
 
 
-def _is_outcome(schema: Schema, leaf: Variable) -> bool:
-    return not leaf.old and leaf.key in (schema.target, *schema.ignored)
-
-
-def _refusal(schema: Schema, condition: Condition, text: str) -> ValueError:
-    """For all that the region's bounds and matrix cannot say."""
-    for leaf in condition.leaves():
-        if isinstance(leaf, Variable) and _is_outcome(schema, leaf):
-            return ValueError(
-                f"{text} refers to {leaf.key!r}, which is not one of the model's inputs."
-            )
-    return ValueError(
-        f"{text} must be linear, without `or`, != or counts: write a / b <= 0.5 as a <= 0.5 * b, "
-        "and give a category its levels."
+def _under(region: Region, stated: list[tuple[_Linear | Condition, str]]) -> Region:
+    conditions = [part for part, _ in stated if isinstance(part, Condition)]
+    region = replace(
+        region,
+        rules=tuple(part for part in conditions if not has_outcomes(part)),
+        outcome_limits=tuple(part for part in conditions if has_outcomes(part)),
     )
-
-
-def _under(region: Region, rules: list[_Rule]) -> Region:
-    if not rules:
+    if not (linear := [part for part, _ in stated if isinstance(part, _Linear)]):
         return region
-    matrix, lower, upper, _ = map(np.array, zip(*rules, strict=True))
+    matrix, lower, upper = (np.array(part) for part in zip(*linear, strict=True))
     return replace(region, matrix=matrix, lower=lower.T, upper=upper.T)
 
 
 def _feasible(row: Region) -> bool:
-    return not np.isnan(settle(row, row.nearest_own())[0, row.free]).any()
+    nearest = settle(row, row.nearest_own())
+    if np.isnan(nearest[0, row.free & ~row.pinned[0]]).any():
+        return False
+    try:
+        return not row.rules or bool(draw_pieces(row, nearest[None], abs(nearest - row.own), 1))
+    except NoDesignError:
+        return False

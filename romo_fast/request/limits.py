@@ -2,47 +2,54 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from romo_fast.data.columns import Column, level_codes
+from romo_fast.data.columns import MAX_LEVELS, Column, level_codes
 from romo_fast.data.designs import to_values
 from romo_fast.data.schema import Schema, listed
 from romo_fast.io.frames import find_column
 from romo_fast.request.filters import numbers_of
-from romo_fast.space import Region, Space
+from romo_fast.space import Habits, Region, Space
 from romo_fast.space.region import multiple
 
 DIGITS = 3  # a real column's suggestions have this many digits within its deviation
 
 
-class Limits:
+class ColumnLimits:
     """Narrows `region` in place. Its methods take an input's number, and the user's name for it."""
 
-    def __init__(self, schema: Schema, space: Space, rows: pd.DataFrame, free: np.ndarray) -> None:
+    def __init__(
+        self, schema: Schema, space: Space, habits: Habits, rows: pd.DataFrame, free: np.ndarray
+    ) -> None:
+        self.gaps, self.stated = habits.gaps, np.zeros_like(free)  # where the user chose the values
         self.schema, self.inputs, self.rows = schema, schema.inputs, rows
         low, high = np.array([(column.low, column.high) for column in self.inputs]).T
         high = np.where(schema.classes, schema.classes - 1, high)
         whole = np.array([column.kind == "integer" for column in self.inputs])
-        magnitude = np.floor(np.log10(np.minimum(space.scale[space.first], high - low)))
+        size = np.minimum(space.stride(np.zeros(len(free))), np.where(high > low, high - low, 1))
+        finest = 10 ** (np.floor(np.log10(size)) - DIGITS)
+        grid = np.where(whole, 1, np.maximum(finest, [column.precision for column in self.inputs]))
+        own, parents = to_values(schema, rows, optional=free), {s.parent for s in habits.switches}
+        levels = {n: _logged_levels(c, n in parents) for n, c in enumerate(self.inputs) if free[n]}
         self.region = Region(
-            own=to_values(schema, rows, optional=free),
+            own=own,
             free=free,
             low=np.tile(low, (len(rows), 1)),
             high=np.tile(high, (len(rows), 1)),
-            grid=np.where(whole, 1, 10 ** (magnitude - DIGITS)),
+            grid=grid,
             stepped=whole,
-            levels={
-                number: np.array(range(len(c.levels)) if c.categorical else c.levels, float)
-                for number, c in enumerate(self.inputs)
-                if c.levels and free[number]
-            },
+            levels={number: values for number, values in levels.items() if len(values)},
             strict=np.zeros_like(free),
             matrix=np.empty((0, len(free))),
             lower=np.empty((len(rows), 0)),
             upper=np.empty((len(rows), 0)),
+            known=np.empty((len(rows), 0)),
+            may_be_blank=np.array([c.may_be_blank and c.source in rows for c in self.inputs]),
+            switches=tuple(habits.switches),
         )
         self.reasons = [["the logged range"] for _ in self.inputs]  # for error messages
 
@@ -59,6 +66,7 @@ class Limits:
         if not low <= high:
             raise ValueError(f"The bounds of {name!r} are empty: {low:g} to {high:g}.")
         self.region.low[:, number], self.region.high[:, number] = low, high
+        self.stated[number] = True
         self.reasons[number] = [f"the bounds {low:g} to {high:g}"]
 
     def levels(self, number: int, name: Hashable, levels: Any) -> None:
@@ -69,6 +77,7 @@ class Limits:
             self.region.low[:, number], self.region.high[:, number] = allowed[0], allowed[-1]
             self.reasons[number] = []
         self.region.levels[number], self.region.strict[number] = allowed, True
+        self.stated[number] = True
         self.reasons[number].append("its levels")
 
     def steps(self, number: int, name: Hashable, step: Any) -> None:
@@ -79,6 +88,7 @@ class Limits:
         self.region.levels.pop(number, None)
         self.region.grid[number] = step
         self.region.stepped[number] = self.region.strict[number] = True
+        self.stated[number] = True
         self.reasons[number].append(f"steps of {step:g}")
 
     def max_change(self, number: int, name: Hashable, change: Any) -> None:
@@ -92,20 +102,27 @@ class Limits:
     def narrow(self, number: int, low: np.ndarray, high: np.ndarray, reason: str) -> None:
         self.region.low[:, number] = np.maximum(self.region.low[:, number], low)
         self.region.high[:, number] = np.minimum(self.region.high[:, number], high)
+        self.region.may_be_blank[number] = False
         self.reasons[number].append(reason)
 
     def finish(self) -> Region:
         """Raises ValueError if some row leaves a column no value."""
         for dtype in (np.float32, np.float16):
             self._keep_within(dtype)
-        region = self.region
+        gaps = [gap for gap in self.gaps if not self.stated[gap.column]]
+        region = replace(
+            self.region,
+            gaps=tuple(gap for gap in gaps if gap.column not in self.region.levels),
+            may_be_blank=self.region.may_be_blank & ~self.stated,
+        )
         for ends in (region.low, region.high):  # 0.7 * 90 allows 63, although it rounds to less
             with np.errstate(invalid="ignore"):
                 nearest = multiple(np.rint(ends / region.grid), region.grid)
-                np.copyto(
-                    ends, nearest, where=region.stepped & (abs(ends - nearest) < 1e-8 * region.grid)
-                )
-        for row, number in np.argwhere(np.isnan(region.nearest_own()) & region.free):
+                close = region.stepped & (abs(ends - nearest) < 1e-8 * region.grid)
+            ends[close] = nearest[close]
+        for row, number in np.argwhere(
+            np.isnan(region.nearest_own()) & region.free & ~region.pinned
+        ):
             column = self.inputs[number]
             raise ValueError(
                 f"Row {self.rows.index[row]}: no value of {column.name!r} ({column}) meets "
@@ -134,6 +151,14 @@ class Limits:
         last = np.where(last > high, np.nextafter(last, -np.inf), last)
         self.region.low[:, numbers] = np.where(first <= last, first, low)
         self.region.high[:, numbers] = np.where(first <= last, last, high)
+
+
+def _logged_levels(column: Column, switches_others: bool) -> np.ndarray:
+    if column.categorical:
+        return np.arange(len(column.levels) - column.untried, dtype=float)
+    if switches_others and column.kind == "integer" and column.high - column.low < MAX_LEVELS:
+        return np.arange(column.low, column.high + 1)
+    return np.array(column.levels, float)
 
 
 def present_values(

@@ -4,7 +4,8 @@ A design is a row of float64 values in the user's units: numbers, category codes
 blank. A `Space` knows the columns' kinds and scales, and a `Region` what each row may become.
 """
 
+from romo_fast.space.habits import Habits
 from romo_fast.space.region import Region
 from romo_fast.space.space import Space
 
-__all__ = ["Region", "Space"]
+__all__ = ["Habits", "Region", "Space"]

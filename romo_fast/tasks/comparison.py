@@ -18,10 +18,11 @@ lazy from distributed import as_completed
 from romo_fast.data.schema import listed
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.io import find_column
-from romo_fast.methods import METHODS, settings_for
+from romo_fast.methods import METHODS
+from romo_fast.model.plan import AUTO, plan_for
 from romo_fast.progress import Progress, silent
 from romo_fast.tasks import cio, hartmann, hopper, paper, tfbind8
-from romo_fast.tasks.protocol import RANDOM, attempt, judge
+from romo_fast.tasks.protocol import PROTOCOLS, RANDOM, attempt, judge
 from romo_fast.tasks.task import Task
 from romo_fast.workers import reuse_freed_memory
 
@@ -30,6 +31,7 @@ Loader = Callable[[int, Path | None], Task]  # from a seed and the place of its 
 TASKS: dict[str, Loader] = {
     "hartmann": hartmann.load,
     "tfbind8": tfbind8.load,
+    "tfbind8-sample": tfbind8.load_sample,
     "hopper": hopper.load,
     "cio": cio.load,
 }
@@ -45,11 +47,12 @@ class _Run(NamedTuple):
     seed: int
     settings: dict[str, Any]
     data: Path | None
+    protocol: str
 
 
 def compare(
     tasks: Iterable[str] | Mapping[str, Loader],
-    methods: Iterable[str] = ("romo",),
+    methods: Iterable[str] = (AUTO,),
     preset: str = "default",
     seeds: int = 5,
     data: AnyPath | None = None,
@@ -57,18 +60,26 @@ def compare(
     client: Any = None,
     device: str = "cpu",
     progress: Progress = silent,
+    protocol: str = "paper",
     **settings: Any,
 ) -> list[dict[str, Any]]:
     """A record for each run. Tasks are given by name, or as {name: loader(seed, data)}.
 
+    protocol: "paper", or "design-bench" for 128 new designs with no column fixed.
     keep: a folder for finished runs, from which a later call resumes.
     client: a Dask client, over whose workers the runs are spread.
     """
     if not isinstance(tasks, Mapping):
         names = (str(find_column(name, TASKS, "task")) for name in listed(tasks))
         tasks = {name: TASKS[name] for name in names}
-    methods = [str(find_column(name, [*METHODS, RANDOM], "method")) for name in listed(methods)]
-    settings_for(preset, **settings)
+    methods = [
+        str(find_column(name, [AUTO, *METHODS, RANDOM], "method")) for name in listed(methods)
+    ]
+    implied, protocol = (
+        plan_for(preset, **settings).method,
+        str(find_column(protocol, PROTOCOLS, "protocol")),
+    )
+    methods = list(dict.fromkeys(implied if name == AUTO else name for name in methods))
     runs = [
         _Run(
             task,
@@ -77,6 +88,7 @@ def compare(
             seed,
             paper_settings(task, preset) | settings | {"device": device},
             None if data is None else Path(data).resolve(),  # workers have their own folders
+            protocol,
         )
         for task, method, seed in product(tasks, methods, range(seeds))
     ]
@@ -131,11 +143,18 @@ def summarize(records: list[dict[str, Any]]) -> pd.DataFrame:
         groups[record["task"], record["method"], record["preset"], " ".join(shown)].append(record)
     lines = pd.DataFrame(
         dict(zip(("task", "method", "preset", "settings"), key, strict=True))
-        | _figures(pd.DataFrame(runs), paper.RESULTS.get(key[0], {}).get(key[1], ()))
+        | _figures(pd.DataFrame(runs), _published(runs[0]))
         for key, runs in groups.items()
     )
     same = [name for name in ("preset", "settings") if name in lines and lines[name].nunique() < 2]
     return lines.drop(columns=same)
+
+
+def _published(record: dict[str, Any]) -> tuple[float, ...]:
+    """The default is set beside the paper's own best method."""
+    if "protocol" in record.get("settings", {}):
+        return ()
+    return paper.RESULTS.get(record["task"], {}).get(record["method"].replace(AUTO, "romo"), ())
 
 
 def _varying(settings: list[dict[str, Any]]) -> set[str]:
@@ -168,8 +187,10 @@ def _kept(path: Path) -> dict[str, Any] | None:
 
 def _perform(load: Loader, run: _Run, progress: Progress = silent) -> dict[str, Any]:
     task = load(run.seed, run.data)
-    made = attempt(task, run.method, run.preset, run.seed, run.settings, progress)
+    made = attempt(task, run.method, run.preset, run.seed, run.settings, progress, run.protocol)
     asked = dict(zip(run._fields[:5], run, strict=False))
+    if run.protocol != PROTOCOLS[0]:
+        asked["settings"] = run.settings | {"protocol": run.protocol}
     record = asked | judge(task, made) | {"note": task.note}
     return json.loads(json.dumps(record, default=_plain))  # as it will be when it is read back
 

@@ -1,23 +1,24 @@
-"""One method's attempt at a task, judged as in Section 4.1."""
+"""One method's attempt at a task, judged as in Section 4.1 or as in Design-Bench."""
 
 import time
-from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from romo_fast.data.designs import to_frame
-from romo_fast.methods.device import working_on
+from romo_fast.methods.ascent import plain_ascent
+from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import Model, fit
-from romo_fast.optimize.repair import settle
+from romo_fast.model.improving import published_networks
 from romo_fast.progress import Progress, silent
 from romo_fast.request.constraints import Request, region_for
 from romo_fast.tasks.task import Task
 
 RANDOM = "random"  # not a method of `fit`: guesses, under the same protocol
+PROTOCOLS = "paper", "design-bench"
+DESIGN_BENCH_COUNT = 128  # distinct designs, with no column fixed
 
 
 @dataclass(frozen=True)
@@ -35,48 +36,45 @@ def attempt(
     seed: int,
     settings: dict[str, Any],
     progress: Progress = silent,
+    protocol: str = "paper",
 ) -> Attempt:
-    """The default preset makes one suggestion per start, whatever the protocol allows."""
-    starts = task.designs.iloc[task.starts].reset_index(drop=True)
+    """Only the paper's ascent makes more than one suggestion per start, whatever is allowed."""
+    starts, fixed, budget = (
+        task.designs.iloc[task.starts].reset_index(drop=True),
+        task.fixed,
+        task.budget,
+    )
+    if proposes := protocol == "design-bench":
+        starts, fixed, budget = starts.iloc[[0] * DESIGN_BENCH_COUNT].reset_index(drop=True), [], 1
     if method == RANDOM:
         rng = np.random.default_rng(seed)
-        return Attempt(None, [_guess(task, starts, rng) for _ in range(task.budget)], 0, 0)
+        return Attempt(None, [_guess(task, starts, fixed, rng) for _ in range(budget)], 0, 0)
     began = time.perf_counter()
-    model = fit(
-        task.designs,
-        task.scores,
-        fixed=task.fixed,
-        method=method,
-        preset=preset,
-        seed=seed,
-        progress=progress,
-        **settings,
-    )
+    plan = {"method": method, "preset": preset, "seed": seed, "progress": progress}
+    model = fit(task.designs, task.scores, fixed=fixed, **plan, **settings)
     fitted = time.perf_counter()
-    if model.surrogate.settings.paper:
-        best, last = ascent_paths(model, starts, task.fixed, task.budget, progress)
-        candidates = [best] if task.budget == 1 else last
+    if proposes:
+        candidates = [model.propose(len(starts), progress=progress)[list(starts)]]
+    elif paths := ascent_paths(model, starts, fixed, budget, progress):
+        candidates = paths[:1] if budget == 1 else paths[1:]
     else:
-        candidates = [model.improve(starts, task.fixed, progress=progress)[list(starts)]]
+        candidates = [model.improve(starts, fixed, progress=progress)[list(starts)]]
     return Attempt(model, candidates, fitted - began, time.perf_counter() - fitted)
 
 
 def ascent_paths(
     model: Model, starts: pd.DataFrame, fixed: list[str], last: int, progress: Progress = silent
-) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
-    """The paper's ascent: each path's best predicted design (Protocol 1), and the designs of its
-    `last` steps (Protocol 2)."""
-    region = region_for(model.schema, model.space, starts, Request(fixed))
-    paths: dict[int, deque[Tensor]] = defaultdict(lambda: deque(maxlen=last))
-    with working_on(model.device):
-        best = model.search(region).run(1, progress, lambda first, x: paths[first].append(x))
-    steps = (
-        np.vstack([model.space.decode(x) for x in step])
-        for step in zip(*paths.values(), strict=True)
-    )
-    designs = best[:, 0], *(settle(region, values) for values in steps)
-    frames = [to_frame(model.schema, starts, region.own, values) for values in designs]
-    return frames[0], frames[1:]
+) -> list[pd.DataFrame]:
+    """Each path's best predicted design (Protocol 1), and then the designs of its `last` steps
+    (Protocol 2). Empty if the model does not search by the paper's ascent."""
+    with working_on(CPU):
+        region = region_for(model.schema, model.space, model.habits, starts, Request(fixed))
+        if (networks := published_networks(model, region)) is None:
+            return []
+        paths = plain_ascent(
+            networks.ensemble, networks.space, region, model.plan.effort, last, progress
+        )
+    return [to_frame(model.schema, starts, region.own, step) for step in paths.swapaxes(0, 1)]
 
 
 def judge(task: Task, made: Attempt) -> dict[str, float]:
@@ -93,7 +91,9 @@ def judge(task: Task, made: Attempt) -> dict[str, float]:
     }
 
 
-def _guess(task: Task, starts: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def _guess(
+    task: Task, starts: pd.DataFrame, fixed: list[str], rng: np.random.Generator
+) -> pd.DataFrame:
     """Each free column drawn uniformly from its logged range or levels."""
 
     def draw(column: pd.Series) -> np.ndarray:
@@ -103,7 +103,7 @@ def _guess(task: Task, starts: pd.DataFrame, rng: np.random.Generator) -> pd.Dat
 
     return pd.DataFrame(
         {
-            name: starts[name] if name in task.fixed else draw(column)
+            name: starts[name] if name in fixed else draw(column)
             for name, column in task.designs.items()
         }
     )

@@ -14,7 +14,7 @@ import pytest
 import romo_fast as rf
 from romo_fast.cli import main
 
-QUICK = "--set epochs=60 --set hidden=16 --set members=2 --set gaussian_process=false"
+QUICK = "--set epochs=60 --set hidden=16 --set members=2"
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_from_a_file_to_suggestions_and_a_report(romo, log, tmp_path):
         f"--worst 3 -o out.csv --report r.html {QUICK}"
     )
     assert status == 0 and "ligand   adjust" in err and "water    ignored" in err
-    assert "temp: " in out and " -> " in out and "gain +" in out and "±" in out
+    assert "temp: " in out and " -> " in out and "gain +" in out and "sure to be better" in out
     better = table((tmp_path / "out.csv").read_text())
     assert better["run_id"].tolist() == log.nsmallest(3, "yield")["run_id"].tolist()
     assert "water" not in better and (tmp_path / "r.html").exists()

@@ -1,13 +1,14 @@
 """The surrogate's parts, against plain references."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from romo_fast.methods import Settings, settings_for
+from romo_fast.methods import PAPER, Settings
 from romo_fast.methods.adam import Adam
 from romo_fast.methods.batches import Batches, split_rows
-from romo_fast.methods.gaussian_process import fit_gaussian_process
 from romo_fast.methods.memory import Memory
 from romo_fast.methods.romo import Romo
 from romo_fast.methods.soap import Soap
@@ -21,7 +22,7 @@ def random():
 
 
 def test_the_loss_is_equation_10_and_the_dual_is_never_negative(random):
-    romo = Romo(torch.ones(3), settings_for("paper", hidden=(8,), alignment=2.0, tau=5.0), random)
+    romo = Romo(torch.ones(3), replace(PAPER, hidden=(8,), alignment=2.0, tau=5.0), random)
     x, retrieved, y = torch.randn(1, 30, 8, generator=random).split([3, 4, 1], 2)
     f, g = romo(x, retrieved)
     wanted = ((f + g) / 2 - y[..., 0]).square().mean() + 2 * (f - g).square().mean()
@@ -47,9 +48,9 @@ def test_a_logged_row_does_not_retrieve_itself(similarity, random):
 
 def test_a_held_out_block_of_time_retrieves_nothing_from_itself(random):
     x = torch.arange(100.0)[:, None]
-    split = split_rows(100, 1, 5, Settings(), True, random)
-    assert sorted(split.held.sort().values.tolist()) == np.arange(100).reshape(5, 20).tolist()
-    for held in split.held:
+    split = split_rows(100, 1, 5, Settings(), torch.arange(100), random)
+    assert sorted(split.checked.sort().values.tolist()) == np.arange(100).reshape(5, 20).tolist()
+    for held in split.checked:
         labels = torch.isin(torch.arange(100), held).float()
         batches = Batches(x, labels, split)
         batches.retrieve(
@@ -64,19 +65,10 @@ def test_a_held_out_block_of_time_retrieves_nothing_from_itself(random):
 
 def test_a_row_with_twins_does_not_retrieve_its_own_label(random):
     x, labels, settings = torch.arange(60.0)[:, None] // 3, torch.eye(60)[7], Settings(k=2)
-    split = split_rows(60, 1, 2, settings, False, random)
+    split = split_rows(60, 1, 2, settings, None, random)
     batches, memory = Batches(x, labels, split), Memory(x[split.pool], labels[split.pool], settings)
     batches.retrieve(memory, RidgeAggregation(), settings, silent)
     assert batches.of(torch.tensor([6, 7, 8]))[1][:, -1].tolist() == [0.5, 0, 0.5]
-
-
-def test_the_gaussian_process_interpolates_and_finds_the_relevant_column(random):
-    x = torch.randn(200, 4, generator=random)
-    process = fit_gaussian_process(
-        x, x[:, 2].sin(), torch.arange(150)[None], torch.arange(4), silent
-    )
-    assert (process(x[150:])[0] - x[150:, 2].sin()).abs().median() < 0.01
-    assert process.relevance[0, 0, 2] > 5 * process.relevance[0, 0, [0, 1, 3]].max()
 
 
 def test_soap_beats_adam_on_badly_conditioned_least_squares(random):

@@ -59,7 +59,8 @@ def test_survives_heavy_tails_outliers_and_gaps(log, poor, caplog):
     dirty.loc[:2, "yield"], dirty.loc[3:9, "yield"] = 1e12, np.nan
     dirty.loc[10:11, "temp"], dirty.loc[12:40, "water"], dirty.loc[41, "load"] = 1e5, np.nan, np.inf
     model = rf.fit(dirty, maximize="yield", ignore="purity")
-    assert model.validation.rows == 293 and "7 of 300 rows have no 'yield'" in caplog.text
+    assert model.validation.rows == 290 and "7 of 300 rows have no 'yield'" in caplog.text
+    assert "3 rows are left out, since their 'yield' is 1e+12" in caplog.text
     assert (true_yield(model.improve(poor.fillna(30), fixed="load")) > 14).all()
 
 
@@ -78,8 +79,11 @@ def test_blocks_of_time_do_not_flatter_a_drifting_log():
     dated = walks.assign(at=pd.date_range("2024", periods=400, freq="h")).sample(
         frac=1, random_state=0
     )
-    shuffled, blocked = (rf.fit(t, maximize="y", **QUICK).validation.error for t in (walks, dated))
-    assert blocked > 1.5 * shuffled
+    shuffled, *blocked = (
+        rf.fit(t, maximize="y", **QUICK).validation.error
+        for t in (dated.drop(columns="at"), dated, walks)
+    )
+    assert min(blocked) > 1.5 * shuffled
 
 
 def test_a_few_designs_repeated_many_times():
@@ -95,7 +99,7 @@ def test_a_wide_log_is_compressed_but_keeps_a_lone_condition():
     hidden, given = rng.normal(size=(300, 2)), rng.normal(size=(300, 1))
     x = np.hstack([hidden @ rng.normal(size=(2, 500)) + rng.normal(0, 0.01, (300, 500)), given])
     model = rf.fit(x, hidden[:, 0] + given[:, 0], **QUICK)
-    assert model.surrogate.projection.basis.shape == (501, 3)
+    assert model.projection.basis.shape == (501, 3)
     assert model.validation.rank_correlation > 0.95
 
 
@@ -157,7 +161,8 @@ def test_a_model_is_a_prior_for_guided_search():
     [
         (None, {"maximize": "yeild"}, "Did you mean 'yield'"),
         (None, {"maximize": None}, "either maximize or minimize"),
-        (None, {"maximize": "ligand"}, "must hold numbers"),
+        (None, {"maximize": "ligand"}, "does not hold numbers"),
+        (None, {"maximize": "run_id", "seed": 2**70}, "seed must be"),
         (None, {"ignore": "temp", "fixed": "temp"}, "two roles"),
         (None, {"method": "magic"}, "method must be one of"),
         (None, {"epoch": 3}, "no setting 'epoch'"),
@@ -166,7 +171,7 @@ def test_a_model_is_a_prior_for_guided_search():
         (lambda log: log[:9], {}, "at least 10"),
         (lambda log: log.assign(**{"yield": 1}), {}, "nothing to learn"),
         (lambda log: log[["run_id", "site", "yield"]], {}, "No column is left"),
-        (lambda log: log[["stirred", "yield"]], {}, "only 2 distinct designs"),
+        (lambda log: log[["stirred", "yield"]], {"method": "romo"}, "only 2 distinct designs"),
         (lambda log: log[["temp", "temp", "yield"]], {}, "appears twice"),
         (
             lambda log: pd.concat([log] * 8).assign(lot=[f"L{i // 2}" for i in range(2400)]),

@@ -11,7 +11,8 @@ import torch
 import romo_fast as rf
 from tests.conftest import QUICK, plant_log, true_yield
 
-VERDICTS = [f"romo_{n}" for n in ("row", "predicted", "gain", "uncertainty", "support", "evidence")]
+VERDICTS = "row predicted gain uncertainty support evidence low high chance measured"
+VERDICTS = [f"romo_{name}" for name in VERDICTS.split()]
 
 
 def test_finds_the_true_optimum_of_mixed_columns(model, poor):

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import romo_fast as rf
-from romo_fast.model.storage import _checksum
+from romo_fast.model.storage import checksum
 from tests.conftest import QUICK
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -52,9 +52,9 @@ def test_a_cut_or_altered_file_is_refused_or_reads_the_same(saved, model, poor):
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
     with safe_open(saved, "pt") as file:
-        metadata = file.metadata() | {"romo_fast": "2"}
+        metadata = file.metadata() | {"romo_fast": "3"}
     save_file(load_file(saved), saved.with_name("new.romo"), metadata)
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         rf.load(saved.with_name("new.romo"))
 
 
@@ -67,7 +67,7 @@ def load_altered(folder, alter):
         )
     alter(described)
     text = json.dumps(described)
-    metadata = {"romo_fast": "1", "json": text, "sha256": _checksum(text, tensors)}
+    metadata = {"romo_fast": "1", "json": text, "sha256": checksum(text, tensors)}
     save_file(tensors, folder / "m.romo", metadata)
     return rf.load(folder / "m.romo")
 
@@ -100,7 +100,7 @@ def test_networks_larger_than_the_file_are_not_built(tmp_path):
 
 def test_a_switch_stored_as_a_word_opens_as_it_was_fitted(tmp_path):
     model = load_altered(tmp_path, lambda model: model["settings"].update(standardize="no"))
-    assert model.surrogate.settings.standardize is True
+    assert model.plan.networks.standardize is True
 
 
 def test_a_method_that_is_not_registered_is_named(tmp_path):

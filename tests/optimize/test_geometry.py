@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -42,14 +44,14 @@ def test_values_survive_encoding(logits):
     values = np.column_stack(
         [rng.integers(4, size=50), 1e9 + rng.random(50), rng.integers(2, size=50)]
     )
-    space = Space.fit(values, np.array([4, 0, 2]), True, logits)
+    space = replace(Space.fit(values, np.array([4, 0, 2])), logits=logits).scaled_to(values)
     np.testing.assert_allclose(space.decode(space.encode(values)), values, rtol=0, atol=1e-6)
 
 
 def test_logits_are_design_benchs():
     codes = np.arange(4.0)[:, None]
     logs = np.log(0.6 * np.eye(4) + 0.1)
-    found = Space.fit(codes, np.array([4]), False, True).encode(codes)
+    found = replace(Space.fit(codes, np.array([4])), logits=True).unscaled().encode(codes)
     np.testing.assert_allclose(found, logs[:, 1:] - logs[:, :1], atol=1e-6)
 
 

@@ -27,6 +27,8 @@ def region_of(matrix, lower, upper, high, steps=1.0, levels=None, real=0):
         matrix=np.array(matrix, float),
         lower=np.array([lower], float),
         upper=np.array([upper], float),
+        known=np.empty((1, 0)),
+        may_be_blank=np.zeros(size, bool),
     )
 
 

@@ -29,7 +29,7 @@ def test_a_constraint_may_name_what_only_the_rows_have(log, poor):
 
 def test_linear_parts_become_bounds_and_a_matrix(model, poor):
     text = "not (temp > 10^2 or sum(water, cement) / 2 > 50) and hours >= 3"
-    region = region_for(model.schema, model.space, poor, Request(constraints=text))
+    region = region_for(model.schema, model.space, model.habits, poor, Request(constraints=text))
     temp, hours, water = model.schema.find(["temp", "hours", "water"])
     assert (region.high[:, temp] == 100).all() and (region.low[:, hours] == 3).all()
     assert region.matrix[:, water].tolist() == [0.5] and (region.upper == 50).all()

@@ -1,0 +1,119 @@
+"""All learners that suit a log, weighed by their held-out errors."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from romo_fast.learners.format1 import Format1
+from romo_fast.learners.learner import Belief, Fit, Observations, Predictor, dot
+from romo_fast.learners.linear import Linear
+from romo_fast.learners.networks import Networks
+from romo_fast.learners.product import Product
+from romo_fast.learners.radial import Radial
+from romo_fast.learners.trees import Trees
+from romo_fast.space import Space
+
+# Networks come first, since on a long log they pick the rows that all are checked on.
+LEARNERS: dict[str, type[Predictor]] = {
+    "networks": Networks,
+    "linear": Linear,
+    "product": Product,
+    "radial": Radial,
+    "trees": Trees,
+}
+ONLY_LOADED = {"format1": Format1}
+
+PARTS = 10  # weights are tried in tenths
+EVIDENCE = 0.25  # how much one checked row counts: held-out errors overlap, and are not normal
+LEAST_WEIGHT = 0.1  # a learner that would get less is dropped, and costs a search no time
+GROSS = 0.995  # larger errors are capped at this quantile
+
+
+@dataclass
+class Blend(Predictor):
+    """A mixture. Its covariance is that of the learners that have one, plus their disagreement."""
+
+    predictors: dict[str, Predictor]
+    weights: Tensor
+    knows_covariance = True
+
+    def mean(self, designs: Tensor) -> Tensor:
+        return torch.stack([p.mean(designs) for p in self.predictors.values()], 1) @ self.weights
+
+    def belief(self, designs: Tensor) -> Belief:
+        beliefs = [predictor.belief(designs) for predictor in self.predictors.values()]
+        means = torch.stack([belief.mean for belief in beliefs], 1)
+        mean = means @ self.weights
+        return Belief(mean, ((means - mean[:, None]) * self.weights.sqrt(), *beliefs))
+
+    def covariance(self, a: Belief, b: Belief) -> Tensor:
+        total = dot(a.parts[0], b.parts[0])
+        for at, (predictor, share) in enumerate(self.shares(), 1):
+            if share:
+                total = total + share * predictor.covariance(a.parts[at], b.parts[at])
+        return total
+
+    def shares(self) -> list[tuple[Predictor, float]]:
+        """Each predictor's part in the covariance."""
+        predictors = self.predictors.values()
+        weights = self.weights.numpy() * [p.knows_covariance for p in predictors]
+        return list(zip(predictors, (weights / (weights.sum() or 1)).tolist(), strict=True))
+
+    def relevant(self) -> np.ndarray:
+        return np.any([predictor.relevant() for predictor in self.predictors.values()], 0)
+
+    def stored(self) -> dict[str, Any]:
+        pairs = zip(self.predictors.items(), self.weights.tolist(), strict=True)
+        return {name: {"weight": weight, **p.stored()} for (name, p), weight in pairs}
+
+    @classmethod
+    def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
+        weights = torch.tensor(
+            [part.pop("weight") for part in stored.values()], dtype=torch.float64
+        )
+        kinds = LEARNERS | ONLY_LOADED
+        predictors = {name: kinds[name].restore(space, stored[name], device) for name in stored}
+        return cls(space, predictors, weights)
+
+
+def fit_blend(rows: Observations, names: Iterable[str]) -> tuple[Blend, Tensor, float]:
+    """Also each row's held-out prediction or NaN, and the variance that the blend expects of it."""
+    fits: dict[str, Fit] = {}
+    checked, held_out = torch.arange(len(rows)), rows.scores.new_empty(len(rows), 0)
+    for name in names:
+        if fit := LEARNERS[name].fit(rows, checked):
+            known, fits[name] = fit.held_out.isfinite(), fit
+            checked, held_out = checked[known], torch.column_stack([held_out, fit.held_out])[known]
+    errors = held_out - rows.scores[checked, None]
+    if rows.places is not None:  # what neighbours share, such as drift, is no learner's fault
+        errors = errors[rows.places[checked].argsort(stable=True)].diff(dim=0)
+    weights = _weights(errors, torch.tensor([f.predictor.knows_covariance for f in fits.values()]))
+    kept = {name: fit for (name, fit), weight in zip(fits.items(), weights, strict=True) if weight}
+    blend = Blend(
+        rows.space, {name: fit.predictor for name, fit in kept.items()}, weights[weights > 0]
+    )
+    predicted = torch.full_like(rows.scores, torch.nan)
+    predicted[checked] = held_out @ weights
+    pairs = zip(blend.shares(), kept.values(), strict=True)
+    return blend, predicted, sum(share * fit.variance for (_, share), fit in pairs)
+
+
+def _weights(errors: Tensor, know_covariance: Tensor) -> Tensor:
+    """The mean of all blends, each by its likelihood: near equal if few rows were checked."""
+    count = errors.shape[1]
+    cap = errors.abs().amin(1).quantile(GROSS) + 3 * errors.abs().amin(1).square().mean().sqrt()
+    errors = errors * (cap / errors.abs().amin(1, keepdim=True)).nan_to_num(1).clamp(max=1)
+    choices = torch.tensor(list(combinations_with_replacement(range(count), PARTS)))
+    blends = torch.nn.functional.one_hot(choices, count).double().mean(1)
+    if know_covariance.any():
+        blends = blends[blends[:, know_covariance].sum(1) > 0]
+    squares = (blends @ (errors.T @ errors) * blends).sum(1) + 1e-300
+    weights = (-EVIDENCE * len(errors) * squares.log()).softmax(0) @ blends
+    kept = weights >= LEAST_WEIGHT
+    kept[(weights * know_covariance).argmax()] = True
+    return weights * kept / weights[kept].sum()

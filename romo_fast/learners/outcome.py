@@ -1,0 +1,162 @@
+"""One outcome, from its logged values to a predictor with an honest error."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from romo_fast.learners import symptoms
+from romo_fast.learners.blend import Blend, fit_blend
+from romo_fast.learners.descriptors import Descriptors
+from romo_fast.learners.learner import Belief, Observations, Predictor
+from romo_fast.learners.scale import Scale
+from romo_fast.learners.validation import Validation, validate
+
+GROSS = 0.99  # a held-out error beyond this quantile says nothing more of its neighbourhood
+LEAST_NOISE = 0.25  # the share of the held-out error that is always taken for noise
+DOUBTED_REPLICATES = 2  # degrees of freedom, by which a scatter from few replicates is shrunk
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome(Predictor):
+    """Predicts scores, which `scale` turns into the user's units."""
+
+    descriptors: Descriptors
+    blend: Blend
+    failure: Blend | None  # whose mean is the chance that a run fails, if any did
+    scale: Scale
+    noise: Tensor  # for each row that the model keeps: a measurement's variance near it
+    validation: Validation
+    knows_covariance = True
+
+    def mean(self, designs: Tensor) -> Tensor:
+        return self.blend.mean(self.descriptors(designs))
+
+    def belief(self, designs: Tensor) -> Belief:
+        return self.blend.belief(self.descriptors(designs))
+
+    def covariance(self, a: Belief, b: Belief) -> Tensor:
+        return self.blend.covariance(a, b)
+
+    def relevant(self) -> np.ndarray:
+        seen = self.blend.relevant() | (self.failure.relevant() if self.failure else False)
+        return self.descriptors.owners_of(seen)
+
+    def failing(self, designs: Tensor) -> Tensor:
+        if self.failure is None:
+            return designs.new_zeros(len(designs))
+        return self.failure.mean(self.descriptors(designs)).clamp(0, 1)
+
+    def noise_near(self, belief: Belief, neighbours: Tensor) -> Tensor:
+        """Half these rows' variance, and half the whole log's."""
+        return (self.noise[neighbours].mean(1) + self.noise.mean()) / 2
+
+
+class Measurements(NamedTuple):
+    """An outcome's value in each row of a log, and what the user says of it."""
+
+    name: str
+    values: np.ndarray  # NaN where it was not measured
+    sign: int  # 1 if more is better, -1 if less is, and 0 if it is no goal
+    possible: tuple[float | None, float | None] | None  # None: as the values show
+    scale_of: Callable[[np.ndarray, int], Scale]
+
+
+def fit_outcome(
+    log: Observations,
+    design_of_row: np.ndarray,
+    measured: Measurements,
+    learners: Sequence[str],
+    may_drift: bool,
+) -> tuple[Blend, Blend | None, Scale, np.ndarray, Validation]:
+    """`log` has every row, unmerged, and its scores are not read. Returns the parts of an
+    `Outcome`, with the noise for each row of the log."""
+    failed, valid = _sorted_out(measured)
+    values = measured.values[valid]
+    scale = _scale(measured, values)
+    scores = scale.to_scores(values)
+    rows, designs, within = _merged(log, design_of_row, valid, scores)
+    if len(rows) < 2:
+        raise ValueError(f"All rows with a value for {measured.name} have the same design.")
+    if may_drift and rows.times is None and symptoms.drifts(rows):
+        rows.times = torch.linspace(0, 1, len(rows), dtype=torch.float64)
+        logger.info("%s drifts with the row order, so rows are held out in blocks.", measured.name)
+    blend, held_out, variance = fit_blend(rows, learners)
+
+    errors = (held_out - rows.scores).square().numpy()
+    errors = errors.clip(max=np.nanquantile(errors, GROSS) if len(errors) > 100 else None)
+    usual = float(np.nanmean(errors)) + 1e-12
+    share = max(1 - variance / usual, LEAST_NOISE)
+    unmerged = max(within - float(rows.scatter.mean()), 0)  # what a mean of replicates hides
+    noise = np.full(len(valid), share * usual + unmerged)
+    noise[valid] = (share * np.nan_to_num(errors, nan=usual) + unmerged)[designs]
+
+    failure = None
+    if failed.any():
+        outcomes = _merged(log, design_of_row, failed | valid, failed[failed | valid] * 1.0)[0]
+        failure = fit_blend(outcomes, learners)[0]
+    way = "at random" if rows.times is None else "in blocks of time"
+    predicted = scale.to_values(held_out).numpy()
+    validation = validate(values, designs, predicted, way if rows.groups is None else "by group")
+    return blend, failure, scale, noise, validation
+
+
+def _sorted_out(measured: Measurements) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows failed, and which hold a measurement."""
+    name, values, sign = measured[:3]
+    failed = symptoms.failures(values, sign) if sign else np.zeros(len(values), bool)
+    left = np.where(failed, np.nan, values)
+    absurd = symptoms.blunders(left, 1) | symptoms.blunders(left, -1)
+    for rows, message in (
+        (failed, "%d rows count as failed runs, which suggestions keep away from: their %s is %s."),
+        (absurd, "%d rows are left out, since their %s is %s, far beyond all others."),
+    ):
+        if rows.any():
+            ends = dict.fromkeys(f"{end:g}" for end in (values[rows].min(), values[rows].max()))
+            logger.warning(message, rows.sum(), name, " to ".join(ends))
+    valid = np.isfinite(left) & ~absurd
+    if not valid.any() or np.ptp(values[valid]) == 0:
+        raise ValueError(f"{name} is the same wherever it was measured: there is nothing to learn.")
+    return failed, valid
+
+
+def _scale(measured: Measurements, values: np.ndarray) -> Scale:
+    floor, ceiling = measured.possible or symptoms.possible_range(values)
+    floor, ceiling = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+    if measured.possible is None and (floor, ceiling) != (-np.inf, np.inf):
+        logger.info("%s is taken to lie from %g to %g.", measured.name, floor, ceiling)
+    scale = measured.scale_of(values, measured.sign) if measured.sign else Scale.plain(values, 1)
+    return replace(scale, floor=float(floor), ceiling=float(ceiling))
+
+
+def _merged(
+    log: Observations, design_of_row: np.ndarray, wanted: np.ndarray, scores: np.ndarray
+) -> tuple[Observations, np.ndarray, float]:
+    """The wanted rows with replicates merged, or each would give away the others' score.
+
+    Also each one's place among the merged rows, and the variance between replicates.
+    """
+    rows, keys = np.flatnonzero(wanted), design_of_row[wanted]
+    if log.groups is not None:
+        keys = keys + len(wanted) * log.groups[rows].long().numpy()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    places, first = first.argsort().argsort()[inverse], rows[np.sort(first)]
+    counts = np.bincount(places)
+    means = np.bincount(places, scores) / counts
+    within = np.square(scores - means[places]).sum() / (len(rows) - len(first) + DOUBTED_REPLICATES)
+    times = None if log.times is None else np.bincount(places, log.times[rows].numpy()) / counts
+    merged = replace(
+        log,
+        designs=log.designs if len(first) == len(log) else log.designs[first],
+        scores=torch.from_numpy(means),
+        scatter=torch.from_numpy(within / counts),
+        times=None if times is None else torch.from_numpy(times),
+        groups=None if log.groups is None else log.groups[first],
+    )
+    return merged, places, float(within)

@@ -1,0 +1,65 @@
+"""A process with a rational quadratic kernel on whitened features.
+
+It follows effects that lie across the columns, as when the best settings depend on the conditions.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from romo_fast.learners.learner import Observations
+from romo_fast.learners.noise import log_normal
+from romo_fast.learners.process import Process
+from romo_fast.learners.projection import VERY_WIDE, Projection
+from romo_fast.space import Space
+
+SHAPE = 2.0, 1.0  # its log-normal prior. The larger, the nearer the kernel is to a Gaussian.
+RELEVANCE = 0.6  # the usual inverse length scale, over the root of the width
+RELEVANCE_PRIOR = (
+    1.5,
+    1.0,
+)  # the deviations of its log: of what all features share, and of one's own
+
+
+@dataclass
+class Radial(Process):
+    """Its view is a projection."""
+
+    tuning_rows = 1000
+
+    @classmethod
+    def view_of(cls, rows: Observations) -> tuple[Projection, int] | None:
+        width = rows.projection(rows.features[:1]).shape[1]
+        amounts = (
+            rows.designs[:1000, rows.space.numeric].sort(0).values.diff(dim=0).gt(0).sum(0) > 1
+        )
+        if width > VERY_WIDE or amounts.sum() < 2:
+            return None
+        return rows.projection.whitened(rows.features, rows.space), 2 + width
+
+    def points(self, designs: Tensor) -> Tensor:
+        return self.view(self.space.encode(designs)).double()
+
+    def correlation(self, theta: Tensor, points: Tensor, anchors: Tensor) -> Tensor:
+        """(1 + distance² / shape) ** -shape"""
+        shape = log_normal(theta[:, :1, None], SHAPE)
+        logs = RELEVANCE_PRIOR[0] * theta[:, 1:2] + RELEVANCE_PRIOR[1] * theta[:, 2:]
+        scales = logs.exp()[:, None] * (RELEVANCE / points.shape[1] ** 0.5) * shape.rsqrt()
+        a, b = points * scales, anchors * scales
+        a_squares, b_squares = (side.square().sum(2, keepdim=True) for side in (a, b))
+        left = torch.cat([-2 * a, 1 + a_squares, torch.ones_like(a_squares)], 2)
+        right = torch.cat([b, torch.ones_like(b_squares), b_squares], 2)
+        return ((left @ right.mT).log() * -shape).exp_()
+
+    def relevant(self) -> np.ndarray:
+        return self.view.relevant(self.space)
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"view": self.view._asdict()}
+
+    @classmethod
+    def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
+        return super().restore(space, stored | {"view": Projection(**stored["view"])}, device)

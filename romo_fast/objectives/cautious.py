@@ -1,0 +1,52 @@
+"""The gain over a row, less some deviations of that gain.
+
+It is 0 at the row itself, so a row stays as it is unless the evidence says otherwise.
+"""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from romo_fast.learners import Belief, Predictor
+from romo_fast.optimize import Objective
+
+CAUTION = 1.0  # deviations
+CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
+
+
+def cautious(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
+    """For rows whose designs are `own`. One that is not `complete` is no yardstick, and there the
+    design's own deviation counts."""
+    before = merit.belief(own)
+
+    def value(designs: Tensor, rows: Tensor) -> Tensor:
+        after, row = merit.belief(designs), before[rows]
+        return after.mean - row.mean - CAUTION * gain_deviation(merit, after, row, complete[rows])
+
+    def rough(designs: Tensor, rows: Tensor) -> Tensor:
+        return merit.mean(designs) - before.mean[rows]
+
+    return Objective(value, rough, partial(_credible, merit))
+
+
+def plain(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
+    """The paper's: the predicted gain, with no caution."""
+    before = merit.mean(own)
+
+    def value(designs: Tensor, rows: Tensor) -> Tensor:
+        return merit.mean(designs) - before[rows]
+
+    return Objective(value, value)
+
+
+def gain_deviation(
+    merit: Predictor, after: Belief, before: Belief, counts: Tensor | bool = True
+) -> Tensor:
+    against = merit.covariance(before, before) - 2 * merit.covariance(after, before)
+    return (merit.covariance(after, after) + counts * against).clamp(min=1e-10).sqrt()
+
+
+def _credible(merit: Predictor, designs: Tensor, others: Tensor) -> Tensor:
+    after, before = merit.belief(designs), merit.belief(others)
+    return torch.gt(after.mean - before.mean, CREDIBLE * gain_deviation(merit, after, before))
