@@ -1,12 +1,15 @@
 """Tables that are already in memory, and the names that users give their columns."""
 
 import difflib
+import math
 import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+_MOST_DENSE_CELLS = 50_000_000  # 400 MB in float64, from a sparse matrix that may have been tiny
 
 # The last Index searched and its labels by folded name: callers look up thousands of names in one.
 _last_lookup: tuple[pd.Index, dict[str, list[Hashable]]] = (pd.Index([]), {})
@@ -15,7 +18,8 @@ _last_lookup: tuple[pd.Index, dict[str, list[Hashable]]] = (pd.Index([]), {})
 def as_table(data: Any) -> pd.DataFrame:
     """View a pandas or polars frame, an array or a tensor as a DataFrame.
 
-    An array's columns are named by position, as integers, and share its memory.
+    An array's columns are named by position, as integers, and share its memory. A sparse matrix is
+    filled in.
     """
     if hasattr(data, "to_pandas"):
         data = data.to_pandas()
@@ -23,6 +27,8 @@ def as_table(data: Any) -> pd.DataFrame:
         return data
     if isinstance(data, pd.Series):
         return data.to_frame()
+    if hasattr(data, "toarray") or "sparse" in str(getattr(data, "layout", "")):
+        data = _dense(data)
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         half_precision = data.is_floating_point() and data.element_size() < 4
@@ -35,13 +41,29 @@ def as_table(data: Any) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False)
 
 
+def _dense(matrix: Any) -> Any:
+    """A sparse matrix of scipy's or torch's, with its zeros."""
+    if math.prod(matrix.shape) > _MOST_DENSE_CELLS:
+        raise ValueError(
+            f"A sparse matrix of shape {tuple(matrix.shape)} is too large to fill in: the limit is "
+            f"{_MOST_DENSE_CELLS:,} cells. Pass fewer rows or columns, or a dense array."
+        )
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix.to_dense()
+
+
+def is_ours(name: Hashable) -> bool:
+    """Whether a column is one of those that are added to a suggestion, such as `romo_gain`."""
+    return isinstance(name, str) and name.startswith("romo_")
+
+
 def without_codes(table: pd.DataFrame, codes: list[float]) -> pd.DataFrame:
     """The table with NaN for the numbers that mean "not measured"."""
     table = table.copy(deep=False)
     for code in codes:
         hits = table.select_dtypes("number") == code
         for name in hits.columns[hits.any()]:
-            table[name] = table[name].mask(hits[name])
+            if not is_ours(name):
+                table[name] = table[name].mask(hits[name])
     return table
 
 

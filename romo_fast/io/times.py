@@ -1,38 +1,32 @@
 """Recognise a column of dates or times, and put its rows in order."""
 
 import re
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from romo_fast.io.cells import strip, without_missing_marks
+from romo_fast.io.cells import as_cells, without_missing_marks
+from romo_fast.io.labels import FEW_LEVELS
+from romo_fast.io.numerals import all_match
 
-_DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
-    r"|\d\d?[-/. ]+[a-z]{3,9}[-/., ]+\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4}"
+_TRIAL_ROWS = 1000  # most columns hold no times, and this many rows show it
+_EPOCH = "1970-01-01"
+_SERIAL_DAYS = 20_000, 70_000  # a spreadsheet's day numbers from 1954 to 2091
+_YEARS = 1500, 2500  # outside of these, three numbers are a part number
+
+# pandas reads the dates, but would also make one of `May`, `1.2.10` or `12`. So a date must have
+# a day, a month and a year, and the year must be told by its four digits or by the others' form.
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WHOLE_DATE = (
+    r"^(\d{4}\W+\d\d?\W+\d\d?|\d\d?\W+\d\d?\W+\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d)\W*$"
+    rf"|^([a-z]+\W+)?(\d+[a-z]*\W*{_MONTH}\W*|{_MONTH}\W*\d\d?[a-z]*\W+)\d+\W*$"
 )
-_CLOCK = (
-    r"(?P<hour>[01]?\d|2[0-4])[:.](?P<minute>[0-5]\d)([:.](?P<second>[0-5]\d([.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(z|utc|(?P<zone_hour>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
-)
-# Arrow wants every group named or non-capturing.
-_CLOCK = _CLOCK.replace("(", "(?:").replace("(?:?P", "(?P")
-_PATTERNS = (f"^(?P<date>){_CLOCK}$", f"^(?P<date>{_DATE})(?:[t, ]+{_CLOCK})?$")
-_DATE_FORMATS = [
-    order.replace("Y", year)
-    for year in "Yy"
-    for order in (
-        "%d %m %Y",
-        "%m %d %Y",
-        "%Y %m %d",
-        "%d %b %Y",
-        "%d %B %Y",
-        "%b %d %Y",
-        "%B %d %Y",
-    )
-]
+_ISO = r"^\d{4}-\d\d-\d\d([t ]\d|$)|^\d{8}t\d{4}"
+_CLOCK = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+][\d:]+)?"
+_DATE_AND_CLOCK = rf"^(?P<date>.*?\d\W*?)(?:[t_, ]+(?P<clock>{_CLOCK})(?P<year> \d{{4}})?)?$"
 
 
 def as_times(series: pd.Series) -> np.ndarray | None:
@@ -45,48 +39,83 @@ def as_times(series: pd.Series) -> np.ndarray | None:
         return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
     if pd.api.types.is_numeric_dtype(series):
         return _serial_dates(series)
-    return None if _parse(series.dropna().head(1000)) is None else _parse(series)
+    text = pc.ascii_lower(without_missing_marks(as_cells(series)))
+    trial = text.drop_null()[:_TRIAL_ROWS]
+    if not all_match(trial, r"\d\D+\d"):
+        return None
+    for read in (_iso_times, _dates, _times_of_day):
+        if read(trial) is not None and (times := read(text)) is not None:
+            return None if read is _times_of_day and _are_ratios(text, series.name) else times
+    return None
+
+
+def _is_called(name: Hashable, *words: str) -> bool:
+    return not set(words).isdisjoint(re.split("[^a-z]", str(name).lower()))
 
 
 def _serial_dates(series: pd.Series) -> np.ndarray | None:
-    """A spreadsheet's day numbers, from 1954 to 2091, in a column that is called a date."""
-    named = "date" in re.split("[^a-z]", str(series.name).lower())
-    if not (named and series.dropna().between(20_000, 70_000).all() and series.notna().any()):
+    known = series.dropna() if _is_called(series.name, "date") else series[:0]
+    if known.empty or not known.between(*_SERIAL_DAYS).all():
         return None
     return pd.to_datetime(series.astype(float), unit="D", origin="1899-12-30").to_numpy()
 
 
-def _parse(series: pd.Series) -> np.ndarray | None:
-    text = without_missing_marks(strip(pa.chunked_array(pa.array(series.astype("str")))))
-    if pc.all(pc.match_substring_regex(text, r"^(\d:\d\d|\d+\.\d+)$"), min_count=0).as_py():
-        return None  # Ratios such as 1:10, or numbers.
-    for pattern in _PATTERNS:
-        found = pc.extract_regex(pc.ascii_lower(text), pattern)
-        if found.null_count == text.null_count:
-            break
-    else:
+def _iso_times(text: pa.ChunkedArray) -> np.ndarray | None:
+    if not all_match(text, _ISO):
         return None
+    return _to_datetime(pc.ascii_upper(text).to_pandas(), "ISO8601")
 
-    def part(name: str) -> np.ndarray:
-        digits = strip(pc.replace_substring(pc.struct_field(found, name), ",", "."))
-        return digits.cast(pa.float64()).fill_null(0).to_numpy()
 
-    hour, zone_hour = part("hour"), part("zone_hour")
-    half = pc.struct_field(found, "half").to_pandas()
-    hour = np.where(half.isin(["am", "pm"]), hour % 12 + 12 * (half == "pm"), hour)
-    minute = part("minute") - np.copysign(part("zone_minute"), zone_hour)
-    seconds = 3600 * (hour - zone_hour) + 60 * minute + part("second")
-    codes, dates = pd.factorize(pc.struct_field(found, "date").to_pandas())
-    if (days := _days(dates)) is None:
+def _dates(text: pa.ChunkedArray) -> np.ndarray | None:
+    """Dates in any other form, each with or without a time of day."""
+    found = pc.extract_regex(pc.replace_substring_regex(text, "[年月日]", " "), _DATE_AND_CLOCK)
+    if found.null_count > text.null_count:
         return None
-    days = np.append(days, np.datetime64("NaT", "us"))[codes]
-    return days + np.round(1e6 * seconds).astype("timedelta64[us]")
+    date, clock, year = (pc.struct_field(found, part) for part in ("date", "clock", "year"))
+    codes, dates = pd.factorize(date.to_pandas() + year.to_pandas())
+    if not all_match(pa.array(dates), _WHOLE_DATE) or (days := _days(pd.Series(dates))) is None:
+        return None
+    if (times := _times_of_day(pc.replace_substring_regex(clock, "^$", "0:00"))) is None:
+        return None
+    return days[codes] + (times - np.datetime64(_EPOCH))
 
 
-def _days(dates: pd.Index) -> np.ndarray | None:
-    if dates[0] == "":
-        return np.zeros(1, "datetime64[us]")
-    words = dates.str.replace(r"[-/., ]+", " ", regex=True)
-    readings = [pd.to_datetime(words, format=form, errors="coerce") for form in _DATE_FORMATS]
-    complete = [days.to_numpy() for days in readings if not days.hasnans]
-    return min(complete, key=lambda days: np.abs(np.diff(days)).astype(float).sum(), default=None)
+def _days(dates: pd.Series) -> np.ndarray | None:
+    """Each is read in the same order, since pandas would swap day and month wherever it must."""
+    words = dates.str.replace(r"\W+", " ", regex=True).str.strip()
+    first = pd.to_numeric(words.str.extract(r"^(\d+) \d")[0])
+    readings = []
+    for field in ("year",) if (first > 31).any() else ("day", "month"):
+        days = _to_datetime(words, "mixed", dayfirst=field == "day", yearfirst=field == "year")
+        if days is not None and (index := pd.DatetimeIndex(days)).year.isin(range(*_YEARS)).all():
+            kept_order = first.isna() | (first % 100 == getattr(index, field) % 100)
+            readings += [days] if kept_order.all() else []
+    return min(readings, key=lambda days: np.abs(np.diff(days)).astype(float).sum(), default=None)
+
+
+def _times_of_day(text: pa.ChunkedArray) -> np.ndarray | None:
+    if not all_match(text, f"^{_CLOCK}$"):
+        return None
+    text = pc.replace_substring_regex(text, r"^(\d+)\.(\d\d)\.", r"\1:\2:")
+    text = pc.replace_substring_regex(text, r"^(\d+)\.", r"\1:")
+    codes, clocks = pd.factorize(pc.ascii_upper(pc.replace_substring(text, ",", ".")).to_pandas())
+    stamps = pd.Series(f"{_EPOCH} " + clocks).str.replace("01 24:", "02 00:")  # a day's last hour
+    times = _to_datetime(stamps, "mixed")
+    return None if times is None else np.append(times, np.datetime64("NaT", "us"))[codes]
+
+
+def _are_ratios(text: pa.ChunkedArray, name: Hashable) -> bool:
+    """Whether cells that could be times of day are rather ratios such as 20:10, or numbers."""
+    if all_match(text, r"^(\d:\d\d|\d+\.\d+)$") or _is_called(name, "ratio"):
+        return True
+    like_a_clock = pc.any(pc.match_substring_regex(text, r"(^|\D)0\d|[a-z]")).as_py()
+    many = pc.count_distinct(text).as_py() > FEW_LEVELS
+    return not (like_a_clock or many or _is_called(name, "time", "timestamp", "clock"))
+
+
+def _to_datetime(text: pd.Series, form: str, **order: bool) -> np.ndarray | None:
+    """In UTC; None unless pandas reads every cell."""
+    times = pd.to_datetime(text, format=form, utc=True, errors="coerce", **order)
+    if times.isna().sum() > text.isna().sum():
+        return None
+    return times.dt.tz_localize(None).to_numpy("datetime64[us]")

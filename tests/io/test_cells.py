@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from romo_fast.io import stray_numbers
+from romo_fast.io import stray_numbers, why_not_numbers
 
 
 @pytest.mark.parametrize(
@@ -57,3 +59,10 @@ def test_labels_stay_text(cells):
 def test_doubt_is_an_error(cells):
     with pytest.raises(ValueError, match=r"olumn 'x'.*option"):
         stray_numbers(pd.Series(cells, name="x"))
+
+
+def test_why_a_column_is_not_numbers():
+    series = pd.Series(["61", "n/a", "QUEUED", "QUEUED", "QUEUED"], name="y")
+    assert stray_numbers(series) is None
+    assert re.search(r"'y'.*row 3 has 'QUEUED'.*3.*`missing`", why_not_numbers(series))
+    assert "only labels" in why_not_numbers(pd.Series(["007", None]))

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import sparse
 
 from romo_fast.io import as_table, find_column
 
@@ -41,3 +42,10 @@ def test_find_column():
     ]:
         with pytest.raises(ValueError, match=message):
             find_column(name, columns)
+
+
+def test_a_sparse_matrix_is_filled_in_unless_it_is_huge():
+    for matrix in sparse.csr_matrix(np.eye(3)), sparse.eye_array(3), torch.eye(3).to_sparse():
+        assert (as_table(matrix).to_numpy() == np.eye(3)).all()
+    with pytest.raises(ValueError, match=r"sparse matrix.*too large"):
+        as_table(sparse.eye_array(10**5))

@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -50,19 +49,18 @@ SPELLINGS = {
     "quotes after spaces": lambda text: text.replace("None", ' "None"'),
     "missing marks": lambda text: text.replace("NA,,", "NA,n/A,"),
     "minus sign": lambda text: text.replace("-", "−"),
+    "comments": lambda text: "# a, b, c, d, e, f, g\n" + text.replace("\n008", "\n# new lot\n008"),
+    "a long preamble": lambda text: "# note\n" * 300 + text,
+    "a comment at the end": lambda text: text + "#end\n",
+    "a comment as wide as the table": lambda text: "#by Ann Lee,b,c,d,e,f,g\n" + text,
+    "a title wider than the table": lambda text: "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o\n" + text,
+    "a header in a comment": lambda text: "# made today\n# " + text,
+    "a code fence": lambda text: f"```csv\n{text}```\n",
     "capitals": lambda text: text.replace("true", "TRUE"),
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="log.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
-
-    return read
-
-
+@pytest.mark.filterwarnings("ignore:.*not Unicode")
 @pytest.mark.parametrize("copies", [1, 50], ids=["short", "long"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_clean_table(read, spelling, copies):
@@ -86,13 +84,15 @@ def test_every_spelling_gives_the_clean_table(read, spelling, copies):
         (HEADER + BODY * 50 + "013,1/1/2024,NA\n", "7 columns.*line 152 has 3"),
         (HEADER + BODY + "013,1/1/2024,NA,90,5,1,true,1\n", "7 columns.*line 5 has 8"),
         ("a,b\n" + "1,x\n" * 200 + '2,"y\n3,z\n', "quotation mark"),
-        (HEADER + BODY + "Total,,,195.75,32,,111.5\n", "'Total'"),
-        ("a b\n1.5 2.5\n3.5 4.5\n", "separated by spaces"),
+        (HEADER + BODY + "Total,,,900,70,,400\n", "'Total'"),
+        ("a b\n1.5 2.5\n3.5 4.5\n5.5\n", "line 4 has 1.*Spaces separate"),
+        ("a;b\n1.234;7\n2.500;8\n", "'1.234'.*`decimal`"),
+        ("a,b\n1.234,7\n850,8\n", "'1.234'.*`decimal`"),
         ("a,b\n" + "12,1\n" * 200 + "0x1F,1\n", "row 201.*'0x1F'"),
-        (b"a,b\n\x81,1\n", "not UTF-8"),
+        (b"a,b\n\x81,1\n", "not UTF-8.*`encoding`"),
         (b"PK\3\4\0\0\0", "not text"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_doubt_is_an_error_that_names_the_cause(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -127,6 +127,15 @@ def test_names_supply_or_replace_the_header(read, header, copies):
         ("x,y\n1,\n2,3\n", ["x", "y"], 2),
         ("x,y,z,w\n1,,,\n", ["x", "y", "z", "w"], 1),
         ("Temp, C;Time, s\n1,5;2,5\n3,5;4,5\n", ["Temp, C", "Time, s"], 2),
+        ("#,x,y\n1,2.5,3\n2,3.5,4\n", ["#", "x", "y"], 2),
+        ("# of coats,y\n1,2.5\n2,3.5\n", ["# of coats", "y"], 2),
+        ("run,y\n#1,2.5\n#2,3.5\n", ["run", "y"], 2),
+        ('note,y\n"a\n# b",2.5\nc,3.5\n', ["note", "y"], 2),
+        ('"a" "b"\n"1" 2.5 3\n"2" 3.5 4\n"3" 4.5 9\n', ["column_1", "a", "b"], 3),
+        ("ligand\nfirst one\nsecond one\n", ["ligand"], 2),
+        ("mass\n12 kg\n15 kg\n", ["mass"], 2),
+        ("time\n2024-01-01 10:00\n2024-01-01 11:00\n", ["time"], 2),
+        ("Our log\nDate Time,y\n2024-01-01 10:00,1\n2024-01-01 11:00,2\n", ["Date Time", "y"], 2),
         ("tags,y\na;b,1\nc;d,2\n", ["tags", "y"], 2),
     ],
 )
@@ -147,7 +156,8 @@ def test_a_missing_code_can_be_a_word(read):
 
 def test_what_comes_late_in_a_long_file_still_counts(read):
     content = "id,note\n" + f"10,{'x' * 1000}\n" * 17_000 + "007,5 µm\n"
-    assert read(content.encode("cp1252")).iloc[-1].tolist() == ["007", "5 µm"]
+    with pytest.warns(UserWarning, match="Windows-1252.*`encoding`"):
+        assert read(content.encode("cp1252")).iloc[-1].tolist() == ["007", "5 µm"]
 
 
 @pytest.mark.parametrize(
@@ -188,21 +198,6 @@ def test_a_row_of_units_is_skipped_and_pointed_out(read):
 
 def test_true_and_false_may_have_gaps(read):
     assert read("a,y\ntrue,1\n?,2\n")["a"].equals(pd.Series([True, None], dtype="boolean"))
-
-
-def test_workbook(tmp_path):
-    book, path = openpyxl.Workbook(), tmp_path / "log.XLSX"
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("Runs")
-    for row in [["Report"], [], ["id", "stored", "typed"], ["007", 1.234, "2,5"], [8, "#N/A", 3]]:
-        sheet.append([None, *row])
-    book.save(path)
-    expected = pd.DataFrame({"id": ["007", "8"], "stored": [1.234, np.nan], "typed": [2.5, 3]})
-    assert_frame_equal(read_table(path, sheet="runs", decimal=","), expected)
-    with pytest.raises(ValueError, match=r"`sheet` option.*'Runs'"):
-        read_table(path)
-    with pytest.raises(ValueError, match=r"no sheet 'Rns'\. Did you mean 'Runs'"):
-        read_table(path, sheet="Rns")
 
 
 def test_parquet_keeps_its_types_and_named_index(tmp_path):

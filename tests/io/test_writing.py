@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from romo_fast.io import csv_text, read_table, write_table
+from romo_fast.io import as_times, csv_text, read_table, write_table
 
 FORMULAS = ["=1+1", "+A1", "-OH", "@SUM(A1)"]
 
@@ -60,3 +60,30 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, name, table):
     with pytest.raises(ValueError, match=r"\.csv"):
         write_table(table, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_workbook_keeps_old_dates_and_large_floats(tmp_path):
+    days = pd.to_datetime(["1850-06-01 12:00", "1900-01-01 00:00", "2024-01-02 03:04"])
+    table = pd.DataFrame({"day": days, "x": [1e15, -2.5e15, 9007199254740992.0]})
+    write_table(table, tmp_path / "out.xlsx")
+    found = read_table(tmp_path / "out.xlsx")
+    pd.testing.assert_frame_equal(found.assign(day=as_times(found.day)), table, check_exact=True)
+
+
+def test_csv_spells_every_type_as_pandas_does():
+    table = pd.DataFrame(
+        {
+            "float": [3.0, -0.0, np.nan, np.inf],
+            "single": np.float32([0.1, 2, 3, 4]),
+            "half": np.float16([0.5, 2, 3, 4]),
+            "gaps": pd.array([1, None, 3, 4]),
+            "ok": pd.array([True, None, False, True]),
+            "mixed": [1, True, None, [2, 3]],
+            "choice": pd.Categorical([0.5, None, 2, 2]),
+            "day": pd.to_datetime(["2024-01-02", None, "1850-01-01", "2024-01-03"]),
+            "blank": pd.array([None] * 4, "str"),
+            7: ['a"b', "c,d", "", "µ"],
+        }
+    )
+    for part in table, table[:0], table[["gaps"]], pd.concat([table] * 3000)[1:]:
+        assert csv_text(part) == part.to_csv(index=False, lineterminator="\n")
