@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 import romo_fast as rf
 from benchmarks.scale import make_log
@@ -33,7 +35,8 @@ def files() -> None:
         return pd.DataFrame(np.where(table > 0, "XPhos", "dppf")).add_prefix("c")
 
     long, wide = make_log(100_000, 49).round(4), make_log(500, 4999).round(4)
-    print_header(machine(), "Table", "File", "`read_table`, s", "pandas, s", "`write_table`, s")
+    columns = "`read_table`, s", "pandas, s", "`write_table`, s", "pyarrow, s"
+    print_header(machine(), "Table", "File", *columns)
     for kind, suffix, table in [
         ("floats", "csv", long),
         ("integers", "csv", (100 * long).astype(int)),
@@ -47,7 +50,9 @@ def files() -> None:
         writing = median_seconds(partial(rf.write_table, table, path), hopeless=0)
         readers = rf.read_table, PANDAS_READERS[suffix]
         seconds = *(median_seconds(partial(read, path), hopeless=1) for read in readers), writing
-        print_row(f"{size} {kind}", f"`.{suffix}`", *(f"{s:.2f}" for s in seconds))
+        arrow = partial(pyarrow.csv.write_csv, pa.table(table), "arrow.csv")
+        peer = f"{median_seconds(arrow, hopeless=0):.2f}" if suffix == "csv" else ""
+        print_row(f"{size} {kind}", f"`.{suffix}`", *(f"{s:.2f}" for s in seconds), peer)
 
 
 def models() -> None:

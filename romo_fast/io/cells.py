@@ -30,7 +30,6 @@ MISSING_MARKS = (
 )
 _EVIDENCE, _ROW = "romo_evidence", "romo_row"  # row numbers with spaces between, and a row's label
 _MOST_COMPARED = 1000  # a column with more levels is free text, where near twins do no harm
-_IN_MEMORY = DecimalMark(likely=".")  # as Python prints a number
 
 
 class Parsed(NamedTuple):
@@ -64,7 +63,7 @@ def stray_numbers(series: pd.Series) -> pd.Series | None:
         return None
     if pc.all(pc.ends_with(marked := without_missing_marks(text), "%")).as_py():
         text = pc.utf8_rtrim(marked, "%" + SPACES)
-    if (parsed := _numbers(text, series.name, _IN_MEMORY, units=False)) is None:
+    if (parsed := _numbers(text, series.name, DecimalMark(), units=False)) is None:
         return None
     return pd.Series(parsed.values.to_numpy(), index=series.index, name=series.name)
 
@@ -72,7 +71,7 @@ def stray_numbers(series: pd.Series) -> pd.Series | None:
 def why_not_numbers(series: pd.Series) -> str:
     """For a column that must hold numbers and does not: its first other value, and the remedy."""
     text = without_missing_marks(as_cells(series))
-    _, is_number = best_mark(text, _IN_MEMORY)
+    _, is_number = best_mark(text, DecimalMark())
     if pc.all(is_number, min_count=0).as_py():
         return f"Column {series.name!r} must hold numbers, but holds only labels or blanks."
     return f"Column {series.name!r} must hold numbers, but {_first_word(text, is_number)}"
@@ -104,8 +103,13 @@ def _numbers(
 ) -> Parsed | None:
     with suppress(pa.ArrowInvalid):
         numbers = plain_numbers(text)
-        if numbers is None or numbers.type == pa.int64() or (mark.given or mark.likely) == ".":
-            return None if numbers is None else Parsed(numbers)
+        if numbers is None:
+            return None
+        if numbers.type == pa.int64():
+            return Parsed(numbers)
+        if mark.given != ",":
+            refuse_unclear_mark(text, name, mark)
+            return Parsed(numbers)
     if not pc.any(pc.match_substring_regex(pc.unique(text), r"(?i)\d|inf")).as_py():
         return None
     text = without_missing_marks(text)

@@ -115,9 +115,8 @@ def _layout(rows: dict[int, Row], names: Sequence[str] | None) -> Layout:
 
 def _decimal_mark(sample: list[tuple[str, ...]]) -> str | None:
     cells = [cell for cells in sample for cell in cells if "," in cell or "." in cell]
-    if any("," in cell or cell.count(".") > 1 for cell in cells) and any(
-        not is_point_number(cell) and is_comma_number(cell) for cell in cells
-    ):
+    with_commas = (cell for cell in cells if "," in cell or cell.count(".") > 1)
+    if any(is_comma_number(cell) and not is_point_number(cell) for cell in with_commas):
         return ","
     return "." if any(is_point_number(c) and not is_comma_number(c) for c in cells) else None
 

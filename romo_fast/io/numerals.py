@@ -25,10 +25,10 @@ NUMBER = {
 
 
 class DecimalMark(NamedTuple):
-    """What is known of a file's decimal mark: ".", "," or None."""
+    """What is known of a file's decimal mark."""
 
     given: str | None = None  # by the user
-    likely: str | None = None  # from the rest of the file
+    likely_comma: bool = False  # from the rest of the file
 
 
 def best_mark(text: pa.ChunkedArray, mark: DecimalMark) -> tuple[str, pa.ChunkedArray]:
@@ -40,9 +40,10 @@ def best_mark(text: pa.ChunkedArray, mark: DecimalMark) -> tuple[str, pa.Chunked
 
 def refuse_unclear_mark(text: pa.ChunkedArray, name: Hashable, mark: DecimalMark) -> None:
     """Raise if numbers such as `1,234` make sense with either decimal mark."""
-    if mark.given or not all(all_match(text, pattern) for pattern in NUMBER.values()):
+    cells = text[:_TRIAL_CELLS].drop_null(), text
+    if mark.given or not all(all_match(c, p) for c in cells if len(c) for p in NUMBER.values()):
         return
-    doubt_points = mark.likely == "," or (mark.likely is None and _points_look_grouping(text))
+    doubt_points = mark.likely_comma or _points_look_grouping(text)
     unclear = text.filter(pc.match_substring_regex(text, "[.,]" if doubt_points else ","))
     if len(unclear):
         raise ValueError(

@@ -5,7 +5,8 @@ of data plausibly would. Its label, in whatever language, counts only as being o
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +17,17 @@ from romo_fast.io.labels import has_few_levels
 # The greatest chance of a coincidence that is accepted.
 _AT_AN_END = 1e-5
 _IN_THE_MIDDLE = 1e-7  # there are many more rows to give one
-_AFTER_ANOTHER = 1e-2  # one summary makes more of them likely
+_AFTER_ANOTHER = 5e-3  # one summary makes more of them likely
 
 _ODD_LABEL = 1e-2  # the chance that a row of data has a blank or a label that no other has
+_STALE_TOTAL = 2e-2  # and that a cell is roughly the sum, as a total of since edited rows is
 _MISFIT = 30  # how much likelier a coincidence becomes with each cell that fits no statistic
 _MOST_MISFITS = 2  # a summary may carry on a counter, or hold a ratio of its totals
 _MOST_COLUMNS = 12  # more would add time, but no certainty
 _FEWEST_ROWS = 2  # that a summary can sum up
 _LAST_ROWS = 8  # as many statistics as pandas' `describe` gives
 _GROUP_ROWS = 2000  # how far down a subtotal is looked for, and the most rows that are sorted
+_NEAR = 0.02  # of a column's range, which allows for a rounded subtotal
 _MOST_SUBTOTALS_TRIED = 10  # per group: coarse settings often come near their running mean
 
 Rows = slice | np.ndarray
@@ -36,73 +39,88 @@ def summary_rows(numbers: Sequence[pa.ChunkedArray], text: Sequence[pa.ChunkedAr
         return []
     if len(numbers) > _MOST_COLUMNS:  # A total is often given for only a few columns.
         numbers = sorted(numbers, key=lambda c: not (c.null_count == 0 or c[-1].is_valid))
-    columns = [column.to_numpy() for column in numbers[:_MOST_COLUMNS]]
-    found: list[int] = []
-
-    def sums_up(row: int, rows: Rows, limit: float) -> bool:
-        chance = _coincidence(columns, row, rows)
-        if limit <= chance < limit / _ODD_LABEL and any(_is_odd(cells, row) for cells in text):
-            return True
-        return chance < limit
-
-    def data_above(row: int) -> Rows:
-        return np.delete(np.arange(row), found) if found else slice(row)
-
+    search = _Search(numbers[:_MOST_COLUMNS], text, length)
     with np.errstate(all="ignore"):
-        if sums_up(0, slice(1, None), _AT_AN_END):
-            found.append(0)
-        top = len(found)
-        while (row := _next_summary(columns, top, bool(found), sums_up, data_above)) is not None:
-            group, everything = slice(top, row), data_above(row)
-            found.append(row)
-            top = row + 1
-            while top < length and any(
-                sums_up(top, rows, _AFTER_ANOTHER) for rows in (group, everything)
-            ):
-                found.append(top)
+        return search.run()
+
+
+@dataclass
+class _Search:
+    """Works down the table, one group of data and the summaries below it at a time."""
+
+    columns: Sequence[pa.ChunkedArray]
+    text: Sequence[pa.ChunkedArray]
+    length: int
+    found: list[int] = field(default_factory=list)
+    converted: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def run(self) -> list[int]:
+        if self._sums_up(0, slice(1, None), _AT_AN_END):
+            self.found.append(0)
+        top = len(self.found)
+        while (end := self._first_summary(top)) is not None:
+            spans = self._spans(top, end)
+            self.found.append(end)
+            top = end + 1
+            while top < self.length and self._continues_summary(top, spans):
+                self.found.append(top)
                 top += 1
-    return found
+        return self.found
+
+    def _first_summary(self, top: int) -> int | None:
+        limit = _AT_AN_END if self.found else _IN_THE_MIDDLE
+        for count in _near_running_totals([c.slice(top, _GROUP_ROWS) for c in self.columns]):
+            if self._sums_up(top + count, slice(top, top + count), limit):
+                return top + count
+        for row in range(max(top + _FEWEST_ROWS, self.length - _LAST_ROWS), self.length):
+            if any(self._sums_up(row, rows, _AT_AN_END) for rows in self._spans(top, row)):
+                return row
+        return None
+
+    def _continues_summary(self, row: int, spans: list[Rows]) -> bool:
+        """At the foot of the table, that includes a note or a statistic of the user's own."""
+        footer = row >= self.length - _LAST_ROWS and self._has_odd_label(row)
+        return footer or any(self._sums_up(row, rows, _AFTER_ANOTHER) for rows in spans)
+
+    def _spans(self, top: int, end: int) -> list[Rows]:
+        """What a summary at `end` may be of: its own group, or all the data above it."""
+        group = slice(top, end)
+        return [group, np.delete(np.arange(end), self.found)] if self.found else [group]
+
+    def _sums_up(self, row: int, rows: Rows, limit: float) -> bool:
+        chance = _coincidence(map(self._floats, range(len(self.columns))), row, rows)
+        return chance < limit or (chance * _ODD_LABEL < limit and self._has_odd_label(row))
+
+    def _floats(self, at: int) -> np.ndarray:
+        """Converted on first use: a row of data is told from a summary by a few columns."""
+        if at not in self.converted:
+            self.converted[at] = self.columns[at].to_numpy().astype(float, copy=False)
+        return self.converted[at]
+
+    def _has_odd_label(self, row: int) -> bool:
+        return any(_is_odd(cells, row) for cells in self.text)
 
 
-def _next_summary(
-    columns: list[np.ndarray],
-    top: int,
-    expected: bool,
-    sums_up: Callable[[int, Rows, float], bool],
-    data_above: Callable[[int], Rows],
-) -> int | None:
-    """The first row below `top` that sums up those from `top` on, or all the data above it."""
-    length = len(columns[0])
-    for row in _near_running_totals([column[top : top + _GROUP_ROWS] for column in columns]):
-        if sums_up(top + row, slice(top, top + row), _AT_AN_END if expected else _IN_THE_MIDDLE):
-            return top + row
-    for row in range(max(top + _FEWEST_ROWS, length - _LAST_ROWS), length):
-        spans = [slice(top, row), data_above(row)] if top else [slice(row)]
-        if any(sums_up(row, rows, _AT_AN_END) for rows in spans):
-            return row
-    return None
-
-
-def _near_running_totals(columns: list[np.ndarray]) -> list[int]:
+def _near_running_totals(columns: list[pa.ChunkedArray]) -> list[int]:
     """The rows worth a closer look: most cells are near the sum or the mean of those above."""
-    cells = np.array(columns, dtype=float)
+    cells = np.array([column.to_numpy() for column in columns], dtype=float)
     known = np.isfinite(cells)
     sums = np.cumsum(np.where(known, cells, 0), axis=1)[:, :-1]
     means, cells = sums / np.cumsum(known, axis=1)[:, :-1], cells[:, 1:]
-    slack = 0.02 * (np.fmax.accumulate(cells, axis=1) - np.fmin.accumulate(cells, axis=1))
-    near = (abs(cells - sums) <= slack) | (abs(cells - means) <= slack + 0.002 * abs(means))
-    rows = 1 + np.flatnonzero(near.sum(0) > 0.6 * known[:, 1:].sum(0))
+    slack = _NEAR * (np.fmax.accumulate(cells, axis=1) - np.fmin.accumulate(cells, axis=1))
+    near = (abs(cells - sums) <= slack) | (abs(cells - means) <= slack + _NEAR / 10 * abs(means))
+    rows = 1 + np.flatnonzero(3 * near.sum(0) >= 2 * np.maximum(known[:, 1:].sum(0), 1))
     return rows[rows >= _FEWEST_ROWS][:_MOST_SUBTOTALS_TRIED].tolist()
 
 
-def _coincidence(columns: list[np.ndarray], row: int, rows: Rows) -> float:
+def _coincidence(columns: Iterable[np.ndarray], row: int, rows: Rows) -> float:
     """The chance that a row of data would fit a statistic of `rows` as well as `row` does."""
     chances: dict[str, list[float]] = {}
     filled = 0
     for column in columns:
         if not math.isfinite(cell := float(column[row])):
             continue
-        values = column[rows].astype(float, copy=False)
+        values = column[rows]
         values = values if np.isfinite(values.sum()) else values[np.isfinite(values)]
         if len(values) < _FEWEST_ROWS:
             continue
@@ -136,6 +154,8 @@ def _fits(cell: float, values: np.ndarray) -> Iterator[tuple[str, float]]:
         places = np.array([0.25, 0.5, 0.75]) * (count - 1)
         quartiles = np.interp(places, np.arange(count), np.sort(values))
         statistics += zip(("lower", "median", "upper"), quartiles, strict=True)
+    if abs(cell - total) < 0.2 * abs(total) and abs(cell) > 4 * max(high, -low):
+        yield "total", _STALE_TOTAL
     step = _step(cell)
     for name, value in statistics:
         slack = step / 2 + 1e-9 * abs(value)

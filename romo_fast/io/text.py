@@ -18,7 +18,7 @@ from romo_fast.io.layout import HEAD_ROWS, Row, is_number
 _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 _PHRASE = re.compile(r'"([^"]*)"(?! ?\S)|(\S+(?: \S+)*)')
 SPACED = {" ": _WORD, "  ": _PHRASE}  # a cell between any spaces, or between tabs and wide gaps
-REMARK = r"^\s*(#+(\s|$)|```)"  # Other lines that start with # may be data: #1, #N/A, #ff0000.
+REMARK = r"^\s*(#+(\s|$)|//\s|```)"  # Other lines that start with # may be data: #1, #N/A, #ff0000.
 _is_remark = re.compile(REMARK).match
 
 
@@ -100,7 +100,7 @@ class TextFile:
 
     def _is_comment(self, line: str) -> bool:
         if line[:1] != "#":
-            return line[:1] in " \t`" and line[:1] != self.separator and bool(_is_remark(line))
+            return line[:1] in " \t`/" and line[:1] != self.separator and bool(_is_remark(line))
         return bool(_is_remark(line)) or (len(self.cells(line)) != self.width and '"' not in line)
 
 
@@ -118,13 +118,15 @@ class _Regularity(NamedTuple):
 
 def _regularity(lines: list[str], separator: str) -> _Regularity:
     rows = []
-    with suppress(csv.Error):
-        rows = [row for row in _split(lines, separator) if len(row) > 1]
+    if separator in SPACED or any(separator in line for line in lines):
+        with suppress(csv.Error):
+            rows = [row for row in _split(lines, separator) if len(row) > 1]
     if not rows:
         return _Regularity(separator, 0, [""])
     count, width = max((count, width) for width, count in Counter(map(len, rows)).items())
     example = next(row for row in reversed(rows) if len(row) == width)
-    count += sum("".join(row).count("\n") for row in rows if len(row) == width)  # within cells
+    if len(rows) < len(lines):  # A quoted cell may span lines.
+        count += sum("".join(row).count("\n") for row in rows if len(row) == width)
     if separator.isspace() and any(map(_is_several_numbers, example)):
         return _Regularity(separator, count - 1.5, example)  # Spaces win, even without the header.
     return _Regularity(separator, count, example)
@@ -143,4 +145,5 @@ def _has_separator(line: str) -> bool:
 def _is_one_column(lines: list[str], example: Row) -> bool:
     """Whether the spaces are within cells, as in `12 kg` or `2024-01-31 10:00`, under one name."""
     numbers = sum(map(is_number, example))
-    return numbers == 0 or (numbers == 1 and len(lines[0].split()) == 1)
+    names = (words for words in map(str.split, lines) if not any(map(is_number, words)))
+    return numbers == 0 or (numbers == 1 and all(len(words) < len(example) for words in names))

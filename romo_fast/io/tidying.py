@@ -39,7 +39,7 @@ def tidy_stored(table: pd.DataFrame, options: Options) -> pd.DataFrame:
     table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     table.columns = pd.Index(_column_names(list(map(str, table.columns)), options.names))
     for name in table.columns[[isinstance(dtype, pd.StringDtype) for dtype in table.dtypes]]:
-        parsed = _parse(as_cells(table[name]), name, options, None)
+        parsed = _parse(as_cells(table[name]), name, options, False)
         typed = _to_frame({name: parsed})
         table[name] = typed[name]
         if parsed.unit:
@@ -49,16 +49,16 @@ def tidy_stored(table: pd.DataFrame, options: Options) -> pd.DataFrame:
 
 def tidy_grid(grid: Grid, options: Options) -> pd.DataFrame:
     """Drop blank rows and columns and summary rows, and name and type the rest."""
-    columns, likely = _named_columns(grid, options.names), grid.layout.decimal
+    columns, commas = _named_columns(grid, options.names), grid.layout.decimal == ","
     parsed, doubts = {}, []
     for name, column in columns.items():
         try:
-            parsed[name] = _parse(column, name, options, likely)
+            parsed[name] = _parse(column, name, options, commas)
         except ValueError as doubt:  # It may be over a summary's label.
             doubts.append(doubt)
     if summaries := _summaries(columns, parsed):
         columns = _without_summaries(columns, summaries)
-        parsed = {name: _parse(column, name, options, likely) for name, column in columns.items()}
+        parsed = {name: _parse(column, name, options, commas) for name, column in columns.items()}
     else:
         _refuse_labelled_summary(columns)
         if doubts:
@@ -104,14 +104,14 @@ def _column_names(header: list[str], names: Sequence[str] | None) -> list[str]:
     return list(unique)
 
 
-def _parse(column: pa.ChunkedArray, name: str, options: Options, likely: str | None) -> Parsed:
+def _parse(column: pa.ChunkedArray, name: str, options: Options, commas: bool) -> Parsed:
     if column.type not in (pa.string(), pa.large_string()):
         return Parsed(column)
     if pc.any(pc.starts_with(column, "'")).as_py():
         column = pc.replace_substring_regex(column, _ESCAPED_FORMULA, r"\1")
     if options.missing and not is_ours(name):
         column = strip(column, options.missing)
-    return parse_column(column, name, DecimalMark(options.decimal, likely))
+    return parse_column(column, name, DecimalMark(options.decimal, commas))
 
 
 def _to_frame(parsed: dict[str, Parsed]) -> pd.DataFrame:
@@ -142,13 +142,13 @@ def _without_summaries(columns: Columns, summaries: list[int]) -> Columns:
     cells = [column[summaries[0]] for column in list(columns.values())[:6]]
     example = ", ".join(str(cell) for cell in cells if cell.is_valid)
     rows = ", ".join(str(row + 1) for row in summaries[:10]) + ", ..." * (len(summaries) > 10)
-    warnings.warn(f"Skipped what sums up other rows: data row {rows} ({example}).", stacklevel=2)
+    warnings.warn(f"Skipped the summary in data row {rows}, which starts: {example}", stacklevel=2)
     return {name: column.filter(kept) for name, column in columns.items()}
 
 
 def _refuse_labelled_summary(columns: Columns) -> None:
     """A total of rows since deleted or filtered no longer adds up, but is still no design."""
-    for column in columns.values():
+    for column in () if any(map(is_ours, columns)) else columns.values():
         if len(column) and (label := column[-1].as_py()) is not None:
             only_there = pc.index(column, label).as_py() == len(column) - 1
             if _SUMMARY_LABEL.fullmatch(str(label)) and only_there:

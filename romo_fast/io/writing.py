@@ -61,7 +61,9 @@ def _csv_parts(table: pd.DataFrame, separator: str) -> Iterator[bytes | pa.Buffe
     """Arrow's kernels do the work. Its own writer would quote all text and drop the `.0` of 3.0."""
     # A lone column has no separator to show that a space is none, or that a blank line is a row.
     alone = table.shape[1] == 1
-    needs_quotes = re.compile(rf'[{separator}"\r\n]|^\s*(#|```)' + r"|[ \t,;|]|^$" * alone).search
+    needs_quotes = re.compile(
+        rf'[{separator}"\r\n]|^\s*(#|//|```)' + r"|[ \t,;|]|^$" * alone
+    ).search
 
     def field(value: Any) -> str:
         text = f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else str(value)

@@ -11,7 +11,7 @@ def line(label, numbers, form="{:.2f}"):
 
 
 def assert_skips(read, text, clean):
-    with pytest.warns(UserWarning, match="sums up"):
+    with pytest.warns(UserWarning, match="Skipped the summary"):
         assert_frame_equal(read(text), clean)
 
 
@@ -25,6 +25,11 @@ def test_a_last_row_is_judged_by_its_numbers(read, log, statistic, label):
 def test_several_statistics(read, log):
     block = log.describe().to_csv(header=False, float_format="%.3f")
     assert_skips(read, log.to_csv(index=False) + "\n" + block, log)
+
+
+def test_a_total_that_is_out_of_date_and_the_notes_below_it(read, log):
+    footer = line("Gesamt", 1.05 * log.iloc[:, 1:].sum()) + "aim,2000,50,70\nsigned,,,\n"
+    assert_skips(read, log.to_csv(index=False) + footer, log)
 
 
 def test_a_total_above_the_data(read, log):
