@@ -95,7 +95,7 @@ def cell_text(value: object) -> str:
     text = str(value)
     if not isinstance(value, float):
         return text
-    if abs(value) >= 10**EXACT_DIGITS:
+    if len(text) > EXACT_DIGITS and abs(value) >= 10**EXACT_DIGITS:
         return f"{value:.16e}"  # Written out, it would pass for an ID.
     return text + "0" if text[-4:-3] == "." else text.removesuffix(".0")  # 1.2340 is not 1234.
 
