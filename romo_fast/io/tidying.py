@@ -150,7 +150,7 @@ def _refuse_labelled_summary(columns: Columns) -> None:
     """A total of rows since deleted or filtered no longer adds up, but is still no design."""
     for column in () if any(map(is_ours, columns)) else columns.values():
         if len(column) and (label := column[-1].as_py()) is not None:
-            only_there = pc.index(column, label).as_py() == len(column) - 1
-            if _SUMMARY_LABEL.fullmatch(str(label)) and only_there:
+            named = _SUMMARY_LABEL.fullmatch(str(label))
+            if named and pc.index(column, label).as_py() == len(column) - 1:
                 raise ValueError(f"Its last row, {label!r}, sums up the others. Delete that row.")
             return

@@ -82,9 +82,8 @@ def _csv_parts(table: pd.DataFrame, separator: str) -> Iterator[bytes | pa.Buffe
 
 def _csv_column(column: pd.Series, field: Callable[[Any], str]) -> pa.Array:
     """Numbers as they are, and anything else as the text of its fields."""
-    if column.dtype.kind in "iuf" and not isinstance(column.dtype, pd.SparseDtype):
-        numbers = pa.array(column)
-        return numbers.combine_chunks() if isinstance(numbers, pa.ChunkedArray) else numbers
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return pa.array(column.to_numpy(), from_pandas=True)
     if column.dtype == object:  # Its values may be unhashable, or equal as 1 and True are.
         return pa.array(list(map(field, column)), _TEXT, mask=column.isna().to_numpy())
     codes, levels = pd.factorize(column.astype("str") if column.dtype.kind in "mM" else column)
