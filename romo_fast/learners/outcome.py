@@ -17,6 +17,7 @@ from romo_fast.learners.scale import Scale
 from romo_fast.learners.validation import Validation, validate
 
 GROSS = 0.99  # a held-out error beyond this quantile says nothing more of its neighbourhood
+UNPROVEN = 0.4  # the deviation that a score gains, for each step beyond those quantiles of the log
 LEAST_NOISE = 0.25  # the share of the held-out error that is always taken for noise
 DOUBTED_REPLICATES = 2  # degrees of freedom, by which a scatter from few replicates is shrunk
 
@@ -32,6 +33,7 @@ class Outcome(Predictor):
     failure: Blend | None  # whose mean is the chance that a run fails, if any did
     scale: Scale
     noise: Tensor  # for each row that the model keeps: a measurement's variance near it
+    proven: list[float]  # the lowest and highest scores that the log bears out
     validation: Validation
     knows_covariance = True
 
@@ -54,8 +56,10 @@ class Outcome(Predictor):
         return self.failure.mean(self.descriptors(designs)).clamp(0, 1)
 
     def noise_near(self, belief: Belief, neighbours: Tensor) -> Tensor:
-        """Half these rows' variance, and half the whole log's."""
-        return (self.noise[neighbours].mean(1) + self.noise.mean()) / 2
+        """What a measurement's variance has beyond `covariance`: half these rows' noise, half the
+        whole log's, and doubt of a score that the log has never shown."""
+        unproven = UNPROVEN * (belief.mean - belief.mean.clamp(*self.proven))
+        return (self.noise[neighbours].mean(1) + self.noise.mean()) / 2 + unproven.square()
 
 
 class Measurements(NamedTuple):
@@ -74,7 +78,7 @@ def fit_outcome(
     measured: Measurements,
     learners: Sequence[str],
     may_drift: bool,
-) -> tuple[Blend, Blend | None, Scale, np.ndarray, Validation]:
+) -> tuple[Blend, Blend | None, Scale, np.ndarray, list[float], Validation]:
     """`log` has every row, unmerged, and its scores are not read. Returns the parts of an
     `Outcome`, with the noise for each row of the log."""
     failed, valid = _sorted_out(measured)
@@ -104,7 +108,7 @@ def fit_outcome(
     way = "at random" if rows.times is None else "in blocks of time"
     predicted = scale.to_values(held_out).numpy()
     validation = validate(values, designs, predicted, way if rows.groups is None else "by group")
-    return blend, failure, scale, noise, validation
+    return blend, failure, scale, noise, np.quantile(scores, [1 - GROSS, GROSS]).tolist(), validation
 
 
 def _sorted_out(measured: Measurements) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +135,7 @@ def _scale(measured: Measurements, values: np.ndarray) -> Scale:
     floor, ceiling = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
     if measured.possible is None and (floor, ceiling) != (-np.inf, np.inf):
         logger.info("%s is taken to lie from %g to %g.", measured.name, floor, ceiling)
-    scale = measured.scale_of(values, measured.sign) if measured.sign else Scale.plain(values, 1)
+    scale = measured.scale_of(values, measured.sign)
     return replace(scale, floor=float(floor), ceiling=float(ceiling))
 
 

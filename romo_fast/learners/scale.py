@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from romo_fast.space.space import log_bends
+
 KURTOSIS, SKEWNESS = 4.5, 0.5  # the most that is left unbent; a normal distribution has 3 and 0
 STRAIGHT = 1e6  # a bend this many times the outcome's range is none
 FARTHEST = 6.0  # deviations; on a bent scale, a score beyond that is taken for a gross error
@@ -37,17 +39,17 @@ class Scale:
 
     @classmethod
     def plain(cls, values: np.ndarray, sign: int) -> Scale:
-        return cls.straight(values.mean(), sign * (values.std() or 1))
+        return cls.straight(values.mean(), (sign or 1) * (values.std() or 1))
 
     @classmethod
     def robust(cls, values: np.ndarray, sign: int) -> Scale:
-        """Bent if there is a long tail of poor values, or a wild one."""
-        worst, low, median, high, best = np.quantile(sign * values, [0, 0.05, 0.5, 0.95, 1])
-        span = high - low
-        tail = 2 * median - high - low > LEANING * span or low - worst > WILD_WORST * span
-        if not (span and (tail or best - high > WILD_BEST * span)):
+        """Bent if there is a long tail of poor values, or a wild one. With no `sign`, either end
+        counts as poor."""
+        tails = [_has_poor_tail(side * values) for side in ([sign] if sign else [1, -1])]
+        sign, decades = sign or 1, float(log_bends(values[:, None])[0])
+        if not any(tails):
             return cls.plain(values, sign)
-        anchor, bend = _mildest_bend(values)
+        anchor, bend = (0.0, decades) if decades else _mildest_bend(values)
         bulk = _bulk(values, anchor, bend)
         scale = cls(anchor, bend, float(bulk.mean()), sign * float(bulk.std()))
         scores = scale.to_scores(values).clip(-FARTHEST, FARTHEST)
@@ -61,11 +63,25 @@ class Scale:
         scores = (np.arcsinh((values - self.anchor) / self.bend) - self.centre) / self.spread
         return scores.clip(self.lowest, self.highest)
 
+    def threshold(self, values: Tensor) -> Tensor:
+        """The inverse of `to_values`, apart from the ends of the possible range."""
+        ends = values.new_tensor([self.lowest, self.highest]) * self.spread + self.centre
+        unbent = (values - self.anchor) / self.bend
+        inside = unbent.clamp(*ends.sinh().sort().values)
+        return (inside.asinh() + (unbent - inside) / (1 + inside.square()).sqrt() - self.centre) / self.spread
+
     def to_values(self, scores: Tensor) -> Tensor:
         inside = scores.clamp(self.lowest, self.highest)
         bent, beyond = inside * self.spread + self.centre, (scores - inside) * self.spread
         values = torch.addcmul(bent.sinh(), bent.cosh(), beyond) * self.bend + self.anchor
         return values.clamp(self.floor, self.ceiling)
+
+
+def _has_poor_tail(values: np.ndarray) -> bool:
+    worst, low, median, high, best = np.quantile(values, [0, 0.05, 0.5, 0.95, 1]).tolist()
+    span = high - low
+    long = 2 * median - high - low > LEANING * span or low - worst > WILD_WORST * span
+    return span > 0 and (long or best - high > WILD_BEST * span)
 
 
 def _mildest_bend(values: np.ndarray) -> tuple[float, float]:

@@ -156,10 +156,10 @@ class Problem:
             rows, outcomes = self._observations(plan, device, progress), []
             may_drift = self.roles.order is not False and not plan.as_published
             for measured in self._measurements(plan):
-                blend, failure, scale, noise, validation = fit_outcome(
+                blend, failure, scale, noise, proven, validation = fit_outcome(
                     rows, design_of_row, measured, plan.learners, may_drift
                 )
-                parts = blend, failure, scale, torch.from_numpy(noise[pool]), validation
+                parts = blend, failure, scale, torch.from_numpy(noise[pool]), proven, validation
                 outcomes.append(Outcome(self.space, self.descriptors, *parts))
                 if not validation.learned:
                     message = "The model learned nothing about %s that chance could not explain. %s"

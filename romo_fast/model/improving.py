@@ -67,7 +67,7 @@ def search_in(model: Model, region: Region) -> tuple[Search, Region]:
 
 def charged(model: Model, region: Region, objective: Objective) -> Objective:
     """Less what any design pays: for leaving the log, for failing, and for breaking a limit."""
-    objective = guarded(objective, model.support, model.outcomes, region.free, model.plan.guard)
+    objective = guarded(objective, model.support, model.outcomes, region, model.plan.guard)
     return (
         OutcomeLimits(model.outcomes, region).charged(objective)
         if region.outcome_limits

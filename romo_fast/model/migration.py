@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from romo_fast.learners.outcome import GROSS
 from romo_fast.learners.projection import FARTHEST, Projection, fit_projection, no_projection
 from romo_fast.learners.scale import FARTHEST as CLIPPED_SCORE
 from romo_fast.learners.scale import Scale
@@ -82,6 +83,7 @@ def from_format_1(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict
                 "encoding": asdict(space),
                 "scale": described["scale"],
                 "noise": pool["variances"].double(),
+                "proven": [float(pool["labels"].quantile(share)) for share in (1 - GROSS, GROSS)],
                 "validation": described["validation"],
                 "learners": {"format1" if process else "networks": networks},
                 "failure": {},

@@ -79,6 +79,6 @@ def plan_for(preset: str = "default", method: str = AUTO, **settings: Any) -> Pl
         )
         plan = replace(plan, networks=networks)
         if not networks.standardize:
-            plan = replace(plan, scale_of=lambda values, sign: Scale.straight(0, sign))
+            plan = replace(plan, scale_of=lambda values, sign: Scale.straight(0, sign or 1))
     alone = not (plan.guard or plan.effort.starts or plan.gaussian_process)
     return replace(plan, as_published=plan.as_published and alone, settings=settings)

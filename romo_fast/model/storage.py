@@ -133,6 +133,7 @@ def described(model: Model) -> Tree:
                 "encoding": asdict(outcome.blend.space),
                 "scale": asdict(outcome.scale),
                 "noise": outcome.noise,
+                "proven": outcome.proven,
                 "validation": asdict(outcome.validation),
                 "learners": outcome.blend.stored(),
                 "failure": outcome.failure.stored() if outcome.failure else {},
@@ -158,7 +159,7 @@ def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
         encoding = Space.restored(stored["encoding"])
         blend = Blend.restore(encoding, stored["learners"], device)
         failure = Blend.restore(encoding, stored["failure"], device) if stored["failure"] else None
-        rest = Scale(**stored["scale"]), stored["noise"], Validation(**stored["validation"])
+        rest = Scale(**stored["scale"]), stored["noise"], stored["proven"], Validation(**stored["validation"])
         return Outcome(space, descriptors, blend, failure, *rest)
 
     ignored, plan = [_name(name) for name in tree["ignored"]], tree["plan"]

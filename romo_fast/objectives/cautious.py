@@ -13,6 +13,9 @@ from romo_fast.optimize import Objective
 
 CAUTION = 1.0  # deviations
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
+# In deviations of the scores. A change that is not credible may stay if the log leaves room for a
+# LARGE gain, and promises SOME.
+LARGE, SOME = 0.3, 0.03
 
 
 def cautious(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
@@ -27,7 +30,7 @@ def cautious(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
     def rough(designs: Tensor, rows: Tensor) -> Tensor:
         return merit.mean(designs) - before.mean[rows]
 
-    return Objective(value, rough, partial(_credible, merit))
+    return Objective(value, rough, partial(_has_reason, merit))
 
 
 def plain(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
@@ -47,6 +50,7 @@ def gain_deviation(
     return (merit.covariance(after, after) + counts * against).clamp(min=1e-10).sqrt()
 
 
-def _credible(merit: Predictor, designs: Tensor, others: Tensor) -> Tensor:
+def _has_reason(merit: Predictor, designs: Tensor, others: Tensor) -> Tensor:
     after, before = merit.belief(designs), merit.belief(others)
-    return torch.gt(after.mean - before.mean, CREDIBLE * gain_deviation(merit, after, before))
+    gain, deviation = after.mean - before.mean, gain_deviation(merit, after, before)
+    return (gain > CREDIBLE * deviation) | ((gain + deviation > LARGE) & (gain > SOME))

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from romo_fast.learners.outcome import Outcome
 from romo_fast.learners.support import Support
 from romo_fast.optimize import Objective
-from romo_fast.space import Space
+from romo_fast.space import Region, Space
 
 FAILURE_COST = 10.0  # in deviations, for a run that is sure to fail
 APART = 0.5  # how far, in deviations, an alternative is pushed from the earlier ones
@@ -18,14 +17,14 @@ ROUGH = 2.0  # times the log's usual noise: chance explains that much near a few
 
 
 def guarded(
-    objective: Objective, support: Support, outcomes: list[Outcome], free: np.ndarray, weight: float
+    objective: Objective, support: Support, outcomes: list[Outcome], region: Region, weight: float
 ) -> Objective:
     """Charges for leaving the logged rows, and for runs that may fail."""
     for outcome in outcomes:
         if outcome.failure:
             objective = objective.less(lambda x, _, o=outcome: FAILURE_COST * o.failing(x))  # type: ignore[misc]
     error = max(float(outcome.noise.mean()) for outcome in outcomes) ** 0.5
-    if not weight or (cost := support.guard(free, error)) is None:
+    if not weight or (cost := support.guard(region.free, error)) is None:
         return objective
 
     def toll(designs: Tensor) -> Tensor:
@@ -33,7 +32,10 @@ def guarded(
         near, noise = support.neighbours(designs), outcomes[0].noise
         return 2 * (noise[near].mean(1) - ROUGH * noise.mean()).relu().sqrt()
 
-    return replace(objective.less(lambda designs, _: weight * cost(designs)), toll=toll)
+    # A row pays nothing for being as unusual as it is, so it has nothing to gain by being less so.
+    paid = cost(torch.from_numpy(region.own)) * torch.from_numpy(region.own_is_feasible())
+    objective = objective.less(lambda designs, rows: weight * (cost(designs) - paid[rows]).relu())
+    return replace(objective, toll=toll)
 
 
 def apart(objective: Objective, space: Space, taken: Tensor) -> Objective:

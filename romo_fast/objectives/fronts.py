@@ -47,8 +47,8 @@ def _combined(objectives: list[Objective], rule: Callable[[Tensor, Tensor], Tens
     def rough(designs: Tensor, rows: Tensor) -> Tensor:
         return rule(torch.stack([o.rough(designs, rows) for o in objectives], 1), rows)
 
-    def credible(designs: Tensor, others: Tensor) -> Tensor:
+    def has_reason(designs: Tensor, others: Tensor) -> Tensor:
         return torch.stack([test(designs, others) for test in tests]).any(0)
 
-    tests = [objective.credible for objective in objectives if objective.credible]
-    return Objective(value, rough, credible if tests else None)
+    tests = [objective.has_reason for objective in objectives if objective.has_reason]
+    return Objective(value, rough, has_reason if tests else None)

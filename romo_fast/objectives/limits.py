@@ -73,6 +73,7 @@ class OutcomeLimits:
     ) -> tuple[Tensor, Tensor]:
         leaves = [leaf for leaf in comparison.leaves() if isinstance(leaf, Predicted)]
         outcomes = [self.outcomes[leaf.outcome] for leaf in leaves]
+        tests_label = comparison.relation in ("==", "!=")  # comparing its probability with 1
 
         def difference(scores: Sequence[Tensor]) -> Tensor:
             def lookup(leaf: Leaf) -> Values:
@@ -80,10 +81,15 @@ class OutcomeLimits:
                     return self.region.look_up(designs, rows, leaf)
                 return self.outcomes[leaf.outcome].scale.to_values(scores[leaves.index(leaf)])
 
+            for side, (one, other) in (1, comparison.parts), (-1, comparison.parts[::-1]):
+                if isinstance(one, Predicted) and not tests_label:  # its errors are normal as scores
+                    scale, score = self.outcomes[one.outcome].scale, scores[leaves.index(one)]
+                    limit = scale.threshold(other.evaluate(lookup) + torch.zeros_like(score))
+                    return side * scale.sign * (score - limit)
             return comparison.difference.evaluate(lookup)
 
         means = [beliefs[leaf].mean for leaf in leaves]
-        if comparison.relation in ("==", "!="):  # of a label's probability with 1
+        if tests_label:
             chance = 1 + difference(means) if comparison.relation == "==" else -difference(means)
             return chance, (self.each - chance).relu()
         deviations = [o.deviation(beliefs[leaf]) for o, leaf in zip(outcomes, leaves, strict=True)]

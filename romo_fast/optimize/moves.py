@@ -55,8 +55,8 @@ def nearby_moves(space: Space, notched: np.ndarray, strided: np.ndarray) -> Prop
             moved = designs + size * space.stride(designs)
             options.append((strided, region.snap(moved)))
         options = [(mask, region.leave_gaps(targets)) for mask, targets in options]
-        for column, *edges in region.gaps:
-            mask = region.free & (np.arange(len(region.free)) == column)
+        for column, *edges in (gap for gap in region.gaps if strided[gap.column]):
+            mask = np.arange(len(region.free)) == column
             options += [(mask, region.snap(np.full_like(designs, edge))) for edge in edges]
         columns = np.concatenate([np.flatnonzero(mask) for mask, _ in options])
         targets = np.hstack([targets[:, mask] for mask, targets in options])

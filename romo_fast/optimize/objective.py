@@ -21,8 +21,8 @@ class Objective:
 
     value: Function  # its gradient is used, if it has one
     rough: Function  # a cheaper stand-in, by which moves are shortlisted
-    # Whether each design is surely better than another. Without it, no change is undone.
-    credible: Callable[[Tensor, Tensor], Tensor] | None = None
+    # Whether there is reason to prefer each design to another. Without it, no change is undone.
+    has_reason: Callable[[Tensor, Tensor], Tensor] | None = None
     # How much an ascent to each design must gain, to be preferred to the start that led the field.
     toll: Callable[[Tensor], Tensor] | None = None
 

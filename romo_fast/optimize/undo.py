@@ -7,14 +7,14 @@ from romo_fast.space import Region
 from romo_fast.space.rules import differ
 
 MOST_CHANGES = 128  # beyond this many, none matters alone, and each would be costly to weigh
-SMALL_LOSS, SMALL_SHARE = 0.03, 0.03  # what may be given up in all: so much, or of the gain
+SMALL_LOSS, SMALL_SHARE = 0.15, 0.03  # what may be given up in all: so much, or of the gain
 
 
 def undo_needless(
     objective: Objective, designs: np.ndarray, rows: np.ndarray, region: Region
 ) -> np.ndarray:
-    """Takes back the changes that are not credible, cheapest first, while little is lost."""
-    if objective.credible is None:
+    """Takes back the changes that have no reason, cheapest first, while little is lost."""
+    if objective.has_reason is None:
         return designs
     part, designs = region[rows], designs.copy()
     changed = differ(designs, part.own) & part.own_is_valid()
@@ -23,7 +23,7 @@ def undo_needless(
         return designs
     without = designs[design]
     without[np.arange(len(design)), column] = part.own[design, column]
-    doubtful = ~evaluate(objective.credible, designs[design], without)
+    doubtful = ~evaluate(objective.has_reason, designs[design], without)
     design, column = design[doubtful], column[doubtful]
     order = np.lexsort((-evaluate(objective.value, without[doubtful], rows[design]), design))
     design, column = design[order], column[order]

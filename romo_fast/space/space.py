@@ -39,7 +39,7 @@ class Space:
     def fit(cls, designs: np.ndarray, classes: np.ndarray) -> Space:
         """With a log scale for each number that is spread over decades."""
         sample = _sample(designs)
-        bend = np.where(classes == 0, _bends(sample), 0)
+        bend = np.where(classes == 0, log_bends(sample), 0)
         has_blanks = (classes == 0) & np.isnan(designs).any(0)
         return cls(classes, has_blanks, bend, np.empty(0), np.empty(0)).scaled_to(designs)
 
@@ -170,8 +170,9 @@ def quantiles(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.take_along_axis(ordered, np.outer(shares, known - 1).round().astype(int), 0)
 
 
-def _bends(numbers: np.ndarray) -> np.ndarray:
-    """A column's small values' size, if its quantiles lie far more evenly on a log scale."""
+def log_bends(numbers: np.ndarray) -> np.ndarray:
+    """Per column: its small values' size if its quantiles lie far more evenly on a log scale, or
+    else 0."""
     shares = np.linspace(0.05, 0.95, 19)
     sizes = quantiles(np.where(numbers != 0, abs(numbers), np.nan), shares)
     ladder, bend = quantiles(numbers, shares), np.nan_to_num(sizes[0] / 2, nan=1)
