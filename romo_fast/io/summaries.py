@@ -30,7 +30,7 @@ _GROUP_ROWS = 2000  # how far down a subtotal is looked for, and the most rows t
 _NEAR = 0.02  # of a column's range, which allows for a rounded subtotal
 _MOST_SUBTOTALS_TRIED = 10  # per group: coarse settings often come near their running mean
 
-Rows = slice | np.ndarray
+type Rows = slice | np.ndarray
 
 
 def summary_rows(numbers: Sequence[pa.ChunkedArray], text: Sequence[pa.ChunkedArray]) -> list[int]:
