@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.data.columns import BLANK, Column, as_numbers, as_text, letters, level_codes
-from romo_fast.data.schema import Schema, is_ours
+from romo_fast.data.schema import Schema
+from romo_fast.io import is_ours
 from romo_fast.io.frames import as_table, find_column
 from romo_fast.space.rules import differ
 

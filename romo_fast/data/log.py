@@ -11,7 +11,7 @@ import pandas as pd
 from romo_fast.data.columns import FEW_LEVELS, Column, as_numbers, as_text, level_codes
 from romo_fast.data.designs import refuse_repeats, to_values
 from romo_fast.data.schema import Roles, Schema, listed
-from romo_fast.io import as_times, find_column
+from romo_fast.io import as_times, find_column, why_not_numbers
 
 MIN_ROWS, MAX_ROWS = 10, 100_000_000
 MAX_FEATURES = 20_000  # a number counts 1, and a categorical column its levels
@@ -87,7 +87,7 @@ def _outcome(series: pd.Series) -> tuple[Column, list[np.ndarray]]:
     name = series.name
     if series.dtype.kind == "b" or (values := as_numbers(series, infinities=True)) is None:
         levels = sorted(set(as_text(series).dropna()) - {""})
-        _refuse_words(name, levels)
+        _refuse_words(series, levels)
         values = level_codes(series, levels)
         values[values < 0] = np.nan
         column = Column(name, "boolean" if levels == ["False", "True"] else "category", levels)
@@ -108,16 +108,11 @@ def _outcome(series: pd.Series) -> tuple[Column, list[np.ndarray]]:
     return column, parts
 
 
-def _refuse_words(name: Hashable, levels: list[str]) -> None:
+def _refuse_words(series: pd.Series, levels: list[str]) -> None:
     """Unless they are plainly a few labels."""
     is_number = pd.to_numeric(pd.Series(levels, dtype="str"), errors="coerce").notna()
-    if is_number.any() and (words := [w for w, n in zip(levels, is_number, strict=True) if not n]):
-        raise ValueError(
-            f"{name!r} must hold numbers, but has {words[0]!r}. If that means 'not measured', "
-            "name it with the `missing` option."
-        )
-    if len(levels) > FEW_LEVELS:
-        raise ValueError(f"{name!r} must hold numbers, or at most {FEW_LEVELS} different labels.")
+    if len(levels) > FEW_LEVELS or (is_number.any() and not is_number.all()):
+        raise ValueError(why_not_numbers(series))
 
 
 def _schema(log: pd.DataFrame, scored: np.ndarray, outcomes: list[Column], roles: Roles) -> Schema:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.data.columns import BLANK, CARRIED, LEARNED, Column, describe, describe_sequence
-from romo_fast.io.frames import find_column
+from romo_fast.io import find_column, is_ours
 
 Names = Hashable | Iterable[Hashable] | None
 _POSITIONS = re.compile(
@@ -172,10 +172,6 @@ class Schema:
                 raise ValueError(f"{name!r} names no position in a sequence. They count from 0.")
             found += [self.numbers[column.name] for column in columns if column.kind in LEARNED]
         return found
-
-
-def is_ours(name: Hashable) -> bool:
-    return str(name).startswith("romo_")
 
 
 def resolve(name: Hashable, columns: pd.Index) -> tuple[Hashable, slice | None]:

@@ -99,7 +99,7 @@ class Networks(Predictor):
 
 def _encoding(rows: Observations, settings: Settings) -> tuple[Space, Projection]:
     if settings.recipe.projects and settings.standardize:
-        return rows.space, rows.projection.whitened(rows.features, rows.space)
+        return rows.space, rows.projection
     space = replace(rows.space.straightened(), logits=settings.recipe.logits)
     scaled = space.scaled_to(rows.designs.numpy()) if settings.standardize else space.unscaled()
     return scaled, no_projection()

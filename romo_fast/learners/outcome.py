@@ -13,8 +13,10 @@ from romo_fast.learners import symptoms
 from romo_fast.learners.blend import Blend, fit_blend
 from romo_fast.learners.descriptors import Descriptors
 from romo_fast.learners.learner import Belief, Observations, Predictor
+from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import Scale
 from romo_fast.learners.validation import Validation, validate
+from romo_fast.space import Space
 
 GROSS = 0.99  # a held-out error beyond this quantile says nothing more of its neighbourhood
 UNPROVEN = 0.4  # the deviation that a score gains, for each step beyond those quantiles of the log
@@ -30,6 +32,7 @@ class Outcome(Predictor):
 
     descriptors: Descriptors
     blend: Blend
+    quirks: Quirks
     failure: Blend | None  # whose mean is the chance that a run fails, if any did
     scale: Scale
     noise: Tensor  # for each row that the model keeps: a measurement's variance near it
@@ -38,13 +41,13 @@ class Outcome(Predictor):
     knows_covariance = True
 
     def mean(self, designs: Tensor) -> Tensor:
-        return self.blend.mean(self.descriptors(designs))
+        return self.quirks.applied(designs, Belief(self.blend.mean(self.descriptors(designs)))).mean
 
     def belief(self, designs: Tensor) -> Belief:
-        return self.blend.belief(self.descriptors(designs))
+        return self.quirks.applied(designs, self.blend.belief(self.descriptors(designs)))
 
     def covariance(self, a: Belief, b: Belief) -> Tensor:
-        return self.blend.covariance(a, b)
+        return self.quirks.covariance(a, b, self.blend.covariance)
 
     def relevant(self) -> np.ndarray:
         seen = self.blend.relevant() | (self.failure.relevant() if self.failure else False)
@@ -72,15 +75,20 @@ class Measurements(NamedTuple):
     scale_of: Callable[[np.ndarray, int], Scale]
 
 
-def fit_outcome(
-    log: Observations,
-    design_of_row: np.ndarray,
-    measured: Measurements,
-    learners: Sequence[str],
-    may_drift: bool,
-) -> tuple[Blend, Blend | None, Scale, np.ndarray, list[float], Validation]:
-    """`log` has every row, unmerged, and its scores are not read. Returns the parts of an
-    `Outcome`, with the noise for each row of the log."""
+class Context(NamedTuple):
+    """What all outcomes of one log share."""
+
+    space: Space
+    descriptors: Descriptors
+    log: Observations  # every row, unmerged and described; its scores are not read
+    design_of_row: np.ndarray
+    pool: np.ndarray  # the rows that the model keeps
+    learners: Sequence[str]
+    may_drift: bool
+
+
+def fit_outcome(context: Context, measured: Measurements) -> Outcome:
+    space, descriptors, log, design_of_row, pool, learners, may_drift = context
     failed, valid = _sorted_out(measured)
     values = measured.values[valid]
     scale = _scale(measured, values)
@@ -97,6 +105,8 @@ def fit_outcome(
     errors = errors.clip(max=np.nanquantile(errors, GROSS) if len(errors) > 100 else None)
     usual = float(np.nanmean(errors)) + 1e-12
     share = max(1 - variance / usual, LEAST_NOISE)
+    quirks = Quirks.of(rows, len(space.classes), share * usual)
+    share -= quirks.variance / usual
     unmerged = max(within - float(rows.scatter.mean()), 0)  # what a mean of replicates hides
     noise = np.full(len(valid), share * usual + unmerged)
     noise[valid] = (share * np.nan_to_num(errors, nan=usual) + unmerged)[designs]
@@ -108,7 +118,18 @@ def fit_outcome(
     way = "at random" if rows.times is None else "in blocks of time"
     predicted = scale.to_values(held_out).numpy()
     validation = validate(values, designs, predicted, way if rows.groups is None else "by group")
-    return blend, failure, scale, noise, np.quantile(scores, [1 - GROSS, GROSS]).tolist(), validation
+    proven = np.quantile(scores, [1 - GROSS, GROSS]).tolist()
+    return Outcome(
+        space,
+        descriptors,
+        blend,
+        quirks,
+        failure,
+        scale,
+        torch.from_numpy(noise[pool]),
+        proven,
+        validation,
+    )
 
 
 def _sorted_out(measured: Measurements) -> tuple[np.ndarray, np.ndarray]:

@@ -68,7 +68,9 @@ class Scale:
         ends = values.new_tensor([self.lowest, self.highest]) * self.spread + self.centre
         unbent = (values - self.anchor) / self.bend
         inside = unbent.clamp(*ends.sinh().sort().values)
-        return (inside.asinh() + (unbent - inside) / (1 + inside.square()).sqrt() - self.centre) / self.spread
+        return (
+            inside.asinh() + (unbent - inside) / (1 + inside.square()).sqrt() - self.centre
+        ) / self.spread
 
     def to_values(self, scores: Tensor) -> Tensor:
         inside = scores.clamp(self.lowest, self.highest)

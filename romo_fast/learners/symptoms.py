@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from romo_fast.learners.learner import Observations
+from romo_fast.learners.quirks import GRID_LEVELS
 
 PENALTY_GAP = 10  # times the range of the better values: what lies beyond is no measurement
 BLUNDER_GAP = 1000  # the same, on the good side, where a rare hit may lie far out
@@ -12,7 +13,6 @@ NEAR_END, PILED = 0.05, 0.07  # within this share of the range lies this share o
 FEWEST_PILED = 3
 WHOLES, NEARLY_WHOLE = (1.0, 100.0), 0.8  # a share or a percentage, and how near it must come
 DRIFT_CORRELATION, DRIFT_EVIDENCE = 0.1, 3.5  # of adjacent residuals; in standard errors
-GRID_LEVELS = 30  # a column with no more values may be an axis of a grid
 REGRESSED_ROWS, REGRESSED_WIDTH = 20_000, 256
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,8 +18,8 @@ from romo_fast.methods.training import train
 from romo_fast.progress import Progress, silent
 
 MEMBERS, FEWER_MEMBERS = 5, 3
-CHEAP_ROWS, CHEAP_WIDTH = 3000, 256  # beyond either, there are fewer members
-FEWEST_STEPS, MOST_STEPS, ROWS_PER_STEP = 250, 2000, 8  # a longer log can bear longer training
+CHEAP_ROWS, CHEAP_WIDTH = 8000, 256  # beyond either, there are fewer members
+STEPS_BY_ROWS = (1000, 2400, 10_000, 32_000), (250, 600, 700, 2000)  # more rows bear more training
 
 
 def fit_ensemble(
@@ -63,7 +64,7 @@ def fit_ensemble(
 def _adapted(settings: Settings, memory: Memory | None, split: Split) -> Settings:
     """With the open settings chosen for these rows."""
     members, count = split.training.shape
-    steps = min(max(FEWEST_STEPS, count // ROWS_PER_STEP), MOST_STEPS)
+    steps = float(np.interp(count, *STEPS_BY_ROWS))
     epochs = settings.epochs or math.ceil(steps / math.ceil(count / settings.batch))
     settings = replace(settings, members=members, epochs=epochs)
     if memory is None:

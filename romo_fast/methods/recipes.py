@@ -18,7 +18,7 @@ HALVING_EPOCHS = 50
 class Recipe(NamedTuple):
     name: str
     logits: bool  # categories enter as Design-Bench's logits, and not one-hot
-    projects: bool  # features are put on log scales, clipped, compressed and whitened
+    projects: bool  # features are put on log scales, clipped and compressed
     activation: Callable[[Tensor], Tensor]
     error: Callable[[Tensor, Tensor], Tensor]
     optimizer: Callable[[list[nn.Parameter], float, int], Adam | Soap]  # at a rate, for some steps

@@ -17,7 +17,7 @@ from romo_fast.data.schema import Names, Roles, Schema, listed
 from romo_fast.io import as_table, find_column
 from romo_fast.learners import Observations
 from romo_fast.learners.descriptors import Descriptors
-from romo_fast.learners.outcome import Measurements, Outcome, fit_outcome
+from romo_fast.learners.outcome import Context, Measurements, fit_outcome
 from romo_fast.learners.projection import fit_projection
 from romo_fast.methods.device import CPU, checked_device, working_on
 from romo_fast.model.logged import Logged
@@ -155,13 +155,12 @@ class Problem:
         with working_on(CPU):
             rows, outcomes = self._observations(plan, device, progress), []
             may_drift = self.roles.order is not False and not plan.as_published
+            context = Context(
+                self.space, self.descriptors, rows, design_of_row, pool, plan.learners, may_drift
+            )
             for measured in self._measurements(plan):
-                blend, failure, scale, noise, proven, validation = fit_outcome(
-                    rows, design_of_row, measured, plan.learners, may_drift
-                )
-                parts = blend, failure, scale, torch.from_numpy(noise[pool]), proven, validation
-                outcomes.append(Outcome(self.space, self.descriptors, *parts))
-                if not validation.learned:
+                outcomes.append(fit_outcome(context, measured))
+                if not (validation := outcomes[-1].validation).learned:
                     message = "The model learned nothing about %s that chance could not explain. %s"
                     logger.warning(message, measured.name, validation)
             scores = np.nan_to_num(

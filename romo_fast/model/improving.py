@@ -12,13 +12,14 @@ from torch import Tensor
 from romo_fast.checks import check_count
 from romo_fast.data.designs import to_table
 from romo_fast.learners.networks import Networks
+from romo_fast.learners.outcome import Outcome
 from romo_fast.methods.ascent import plain_ascent
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model.roles import refuse_unstated_outcomes
 from romo_fast.model.suggestions import Suggestions, assess, gains
 from romo_fast.objectives.charges import apart, guarded
 from romo_fast.objectives.fronts import all_better, next_on_front
-from romo_fast.objectives.limits import KEPT, OutcomeLimits
+from romo_fast.objectives.limits import LEAST_KEPT, OutcomeLimits
 from romo_fast.optimize import Objective, Precedents, Search, blocks_of
 from romo_fast.optimize.alternatives import next_design
 from romo_fast.optimize.objective import evaluate
@@ -31,7 +32,6 @@ lazy from romo_fast.model.model import Model
 MAX_ALTERNATIVES = 100
 WORTHWHILE = 0.01  # in deviations: a smaller cautious gain is no reason to change anything
 RANKED_ROWS = 4000  # the most logged designs that are predicted, to start from the best
-NEARLY_KEPT = KEPT - 0.05  # rounding a design can cost a limit that much of its chance
 
 logger = logging.getLogger(__name__)
 
@@ -48,17 +48,21 @@ def improve(
         source = np.arange(len(table)).repeat(n)
         designs = designs.reshape(len(source), len(model.free))
         found = assess(model, model.schema, table.iloc[source], region[source], designs)
-    found = found[np.lexsort((-found.merit, found.breaches(NEARLY_KEPT), source))]
+    found = found[np.lexsort((-found.merit, found.breaches(LEAST_KEPT), source))]
     _point_out(found[::n])
     return found
 
 
 def search_in(model: Model, region: Region) -> tuple[Search, Region]:
     """A column on which nothing depends stays as it is, unless a constraint needs it."""
-    relevant = np.any(
-        [part.relevant() for part in (*model.outcomes, *(a.merit for a in model.aims))], 0
-    )
-    log = Precedents(model.space, *_ranked(model, region), relevant)
+    merits = [aim.merit for aim in model.aims if not isinstance(aim.merit, Outcome)]
+    parts = [*model.outcomes, *merits]
+    relevant = np.any([part.relevant() for part in parts], 0)
+
+    def effects(designs: Tensor) -> Tensor:
+        return torch.stack([part.mean(designs) for part in parts], 1)
+
+    log = Precedents(model.space, *_ranked(model, region), relevant, effects)
     idle = ~relevant & ~region.coupled
     if idle.any() and not (region.rules or region.outcome_limits):
         region = region.holding(idle, log.typical)
@@ -156,10 +160,10 @@ def _stays(model: Model, objective: Objective, region: Region, found: np.ndarray
     forced = np.zeros(len(found), bool)
     if region.outcome_limits:
         forced |= (
-            evaluate(OutcomeLimits(model.outcomes, region).chance, region.own, each) < NEARLY_KEPT
+            evaluate(OutcomeLimits(model.outcomes, region).chance, region.own, each) < LEAST_KEPT
         )
     for outcome in model.outcomes:
-        forced |= evaluate(outcome.failing, region.own) > 1 - NEARLY_KEPT
+        forced |= evaluate(outcome.failing, region.own) > 1 - LEAST_KEPT
     return region.own_is_feasible() & ((after < before + WORTHWHILE) | ((least < 0) & ~forced))
 
 
@@ -173,7 +177,7 @@ def _point_out(best: Suggestions) -> None:
             "%s rows move at a predicted loss, to meet the constraints or the logged range.",
         ),
         (
-            best.breaches(NEARLY_KEPT),
+            best.breaches(LEAST_KEPT),
             f"For %s of {rows} rows, no design is likely enough to keep the limits. "
             "They get the nearest: see romo_feasible.",
         ),

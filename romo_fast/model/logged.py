@@ -1,12 +1,12 @@
 """What a model keeps of its log, as it was logged."""
 
 from dataclasses import dataclass
-from hashlib import md5
 
 import numpy as np
 
 from romo_fast.data.log import TrainingLog
 from romo_fast.methods.batches import pool_size
+from romo_fast.space.space import fingerprints
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,3 @@ class Logged:
             np.searchsorted(self.fingerprints, prints, side) for side in ("left", "right")
         )
         return places, places < ends
-
-
-def fingerprints(designs: np.ndarray) -> np.ndarray:
-    """The first 8 bytes of each design's MD5, with one kind of zero and one of blank."""
-    digests = bytearray()
-    for block in np.array_split(designs, 1 + designs.size // 2**20):
-        for row in np.ascontiguousarray(np.where(block == block, block + 0.0, np.nan), "<f8"):
-            digests += md5(row, usedforsecurity=False).digest()[:8]
-    return np.frombuffer(digests, "<i8")

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from romo_fast.learners.outcome import GROSS
 from romo_fast.learners.projection import FARTHEST, Projection, fit_projection, no_projection
+from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import FARTHEST as CLIPPED_SCORE
 from romo_fast.learners.scale import Scale
 from romo_fast.model.plan import OTHER_SETTINGS
@@ -86,6 +87,7 @@ def from_format_1(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict
                 "proven": [float(pool["labels"].quantile(share)) for share in (1 - GROSS, GROSS)],
                 "validation": described["validation"],
                 "learners": {"format1" if process else "networks": networks},
+                "quirks": Quirks.none()._asdict(),
                 "failure": {},
             }
         ],

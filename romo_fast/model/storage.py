@@ -21,6 +21,7 @@ from romo_fast.learners import LEARNERS, Blend
 from romo_fast.learners.descriptors import Descriptors
 from romo_fast.learners.outcome import Outcome
 from romo_fast.learners.projection import Projection
+from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import Scale
 from romo_fast.learners.validation import Validation
 from romo_fast.methods import METHODS
@@ -136,6 +137,7 @@ def described(model: Model) -> Tree:
                 "proven": outcome.proven,
                 "validation": asdict(outcome.validation),
                 "learners": outcome.blend.stored(),
+                "quirks": outcome.quirks._asdict(),
                 "failure": outcome.failure.stored() if outcome.failure else {},
             }
             for outcome in model.outcomes
@@ -159,8 +161,13 @@ def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
         encoding = Space.restored(stored["encoding"])
         blend = Blend.restore(encoding, stored["learners"], device)
         failure = Blend.restore(encoding, stored["failure"], device) if stored["failure"] else None
-        rest = Scale(**stored["scale"]), stored["noise"], stored["proven"], Validation(**stored["validation"])
-        return Outcome(space, descriptors, blend, failure, *rest)
+        rest = (
+            Scale(**stored["scale"]),
+            stored["noise"],
+            stored["proven"],
+            Validation(**stored["validation"]),
+        )
+        return Outcome(space, descriptors, blend, Quirks(**stored["quirks"]), failure, *rest)
 
     ignored, plan = [_name(name) for name in tree["ignored"]], tree["plan"]
     return tree["defaults"] | {

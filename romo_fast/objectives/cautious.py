@@ -5,13 +5,13 @@ It is 0 at the row itself, so a row stays as it is unless the evidence says othe
 
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from romo_fast.learners import Belief, Predictor
 from romo_fast.optimize import Objective
 
 CAUTION = 1.0  # deviations
+SAFE = 5.0  # deviations: from so large a gain, no harm is to be feared, and the caution fades
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
 # In deviations of the scores. A change that is not credible may stay if the log leaves room for a
 # LARGE gain, and promises SOME.
@@ -25,7 +25,10 @@ def cautious(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
 
     def value(designs: Tensor, rows: Tensor) -> Tensor:
         after, row = merit.belief(designs), before[rows]
-        return after.mean - row.mean - CAUTION * gain_deviation(merit, after, row, complete[rows])
+        gain, deviation = after.mean - row.mean, gain_deviation(merit, after, row, complete[rows])
+        return gain - CAUTION * deviation / (
+            1 + (complete[rows] * gain.relu() / (SAFE * deviation)).square()
+        )
 
     def rough(designs: Tensor, rows: Tensor) -> Tensor:
         return merit.mean(designs) - before.mean[rows]

@@ -21,9 +21,11 @@ from romo_fast.space import Region
 from romo_fast.space.expressions import And, Comparison, Condition, Leaf, Values
 from romo_fast.space.rules import Predicted, has_outcomes
 
-KEPT = 0.9  # the chance with which all limits together should hold
+# The chance with which all limits together should hold. A large gain may buy a little less.
+KEPT, LEAST_KEPT = 0.9, 0.8
+RISK_COST = 4.0  # in deviations of the goal, for each unit of chance below KEPT
 SHORTFALL_COST = 30.0  # for each deviation of an outcome, so that no gain is worth falling short
-BREACH_COST = 3.0  # for falling short at all
+BREACH_COST = 3.0  # for falling short of LEAST_KEPT at all
 CERTAIN = 1e-4  # in an outcome's deviations: so little doubt is only rounding
 
 
@@ -33,7 +35,7 @@ class OutcomeLimits:
     def __init__(self, outcomes: list[Outcome], region: Region) -> None:
         self.outcomes, self.region, self.whole = outcomes, region, And(region.outcome_limits)
         self.leaves = [leaf for leaf in self.whole.leaves() if isinstance(leaf, Predicted)]
-        self.each = KEPT ** (1 / len(region.outcome_limits))
+        self.each = LEAST_KEPT ** (1 / len(region.outcome_limits))
         own = torch.from_numpy(region.own)
         self.old = {leaf: outcomes[leaf.outcome].belief(own) for leaf in self.leaves if leaf.old}
 
@@ -42,8 +44,9 @@ class OutcomeLimits:
 
     def charged(self, objective: Objective) -> Objective:
         def cost(designs: Tensor, rows: Tensor) -> Tensor:
-            shortfall = self._judge(self.whole, designs, rows, self._beliefs(designs, rows))[1]
-            return SHORTFALL_COST * shortfall + BREACH_COST * (shortfall > 0)
+            chance, shortfall = self._judge(self.whole, designs, rows, self._beliefs(designs, rows))
+            risk = RISK_COST * (KEPT - chance).relu()
+            return risk + SHORTFALL_COST * shortfall + BREACH_COST * (shortfall > 0)
 
         return replace(objective.less(cost), toll=None)
 
@@ -82,7 +85,9 @@ class OutcomeLimits:
                 return self.outcomes[leaf.outcome].scale.to_values(scores[leaves.index(leaf)])
 
             for side, (one, other) in (1, comparison.parts), (-1, comparison.parts[::-1]):
-                if isinstance(one, Predicted) and not tests_label:  # its errors are normal as scores
+                if (
+                    isinstance(one, Predicted) and not tests_label
+                ):  # its errors are normal as scores
                     scale, score = self.outcomes[one.outcome].scale, scores[leaves.index(one)]
                     limit = scale.threshold(other.evaluate(lookup) + torch.zeros_like(score))
                     return side * scale.sign * (score - limit)

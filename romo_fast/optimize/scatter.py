@@ -10,6 +10,7 @@ from romo_fast.optimize.pieces import draw_pieces
 from romo_fast.optimize.polytope import Polytope
 from romo_fast.optimize.repair import settle
 from romo_fast.space import Region, Space
+from romo_fast.space.space import fingerprints
 
 FARTHEST = 1e15  # stands in for an open bound
 MOST_PIECES = 200  # of a region with rules, over which designs are shared out
@@ -59,8 +60,7 @@ def enumerated(row: Region, most: int) -> np.ndarray | None:
 
 def distinct_rows(designs: np.ndarray) -> np.ndarray:
     """The position of each distinct design's first copy, in order."""
-    cells = np.ascontiguousarray(np.where(designs == designs, designs + 0.0, np.nan))
-    return np.sort(np.unique(cells.view(f"V{8 * cells.shape[1]}"), return_index=True)[1])
+    return np.sort(np.unique(fingerprints(designs), return_index=True)[1])
 
 
 def _options(row: Region, column: int, most: int) -> np.ndarray:

@@ -84,7 +84,7 @@ class Search:
         designs = climb(objective, designs, each, region, self.nearby)[0]
         if self.leveled and (self.smooth.any() or region.rules):
             designs = climb(objective, designs, each, region, level_moves(self.leveled))[0]
-        designs = undo_needless(objective, designs, each, region)
+        designs = undo_needless(objective, designs, region, self.log)
         return region.switched(torch.from_numpy(designs))[0].numpy()
 
     def _within_rules(self, objective: Objective, region: Region, guides: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a search takes from the log: where to start, and in which directions to step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +9,13 @@ import torch
 from torch import Tensor
 
 from romo_fast.optimize.axes import principal_axes
+from romo_fast.optimize.objective import evaluate
 from romo_fast.retrieval import Index
 from romo_fast.space.space import Space, quantiles
 
 TIERS = 0.4, 0.1, 0.02, 0.004  # starts come in equal numbers from these top shares of the log
 SAMPLE = 2048  # logged rows that stand for the log's geometry
+INFLUENCE_ROWS = 48
 FARTHEST = 8.0  # deviations: a value beyond is a gross error, and sets no direction
 CONDITION_AXES, MOVING_AXES = 128, 256  # the most that are worth finding
 ROWS_PER_AXIS = 8  # with fewer, the conditions would seem to explain everything
@@ -27,6 +30,16 @@ class Precedents:
     designs: np.ndarray
     scores: np.ndarray
     relevant: np.ndarray  # per column: whether the objective depends on it
+    effects: Callable[[Tensor], Tensor]  # (designs, count): the predictions behind the objective
+
+    def influence(self, columns: np.ndarray) -> np.ndarray:
+        """How far some prediction varies with each of these columns over the log, in deviations."""
+        sample = self.designs[:INFLUENCE_ROWS]
+        shuffled = np.tile(sample, (len(columns), 1, 1))
+        shuffled[np.arange(len(columns)), :, columns] = np.roll(sample[:, columns].T, 1, 1)
+        after = evaluate(self.effects, shuffled.reshape(-1, sample.shape[1]))
+        changes = after.reshape(len(columns), len(sample), -1) - evaluate(self.effects, sample)
+        return np.sqrt(np.square(changes).mean(1) / 2).max(1)
 
     @cached_property
     def typical(self) -> np.ndarray:

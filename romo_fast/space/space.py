@@ -15,6 +15,7 @@ LOGIT = math.log(0.7 / 0.1)  # Design-Bench's softened one-hot code, p = 0.6 * o
 SAMPLE_CELLS = 2**20  # enough to find a scale
 BLOCK_CELLS = 2**20  # encoded at once, which bounds the float64 copies
 LARGEST = 1e6  # in deviations; its square is still finite in float32
+SALT, MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 DECADES = 30  # the least ratio of a column's large values to its small ones, for a log scale
 EVENER = 0.5  # a log scale must leave no more than this share of the values' unevenness
 
@@ -152,6 +153,18 @@ class Space:
         if self.logits:
             features = (features - self.centre[self.flags.start :]) / self.scale[self.flags.start :]
         return torch.from_numpy(features).float()
+
+
+def fingerprints(designs: np.ndarray) -> np.ndarray:
+    """An int64 for each design: the sum of its cells' bits, each salted by its column and mixed as
+    in SplitMix64. There is one kind of zero, and one of blank."""
+    salts, sums = np.arange(1, 1 + designs.shape[1], dtype=np.uint64) * np.uint64(SALT), []
+    for block in np.array_split(designs, 1 + designs.size // BLOCK_CELLS):
+        bits = np.where(block == block, block + 0.0, np.nan).view(np.uint64) + salts
+        for shift, factor in MIXING:
+            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+        sums.append(bits.sum(1, dtype=np.uint64))
+    return np.concatenate(sums).view(np.int64)
 
 
 def _asinh(x: Tensor) -> Tensor:

@@ -227,3 +227,40 @@ def test_the_concrete_table(romo, shared_data, log):
     assert len(after) == 20 and (before != after).any(axis=1).all()
     assert after["Age (day)"].equals(before["Age (day)"])
     assert ((logged.min() <= after) & (after <= logged.max())).all(axis=None)
+
+
+def test_goals_add_up_and_a_limited_column_becomes_an_outcome(romo, log):
+    log[:60].to_csv("log.csv", index=False)
+    status, out, err = romo(
+        "improve log.csv --maximize yield --minimize '2 * temp' --minimize hours --worst 1 "
+        "--adjust temp,hours,ligand --fix load --constraint 'purity >= 0.1' --range purity=0:1"
+    )
+    assert status == 0 and ["purity", "outcome"] in map(str.split, err.splitlines())
+    assert {"romo_predicted_2 * temp", "romo_predicted_hours", "romo_high_purity"} < set(table(out))
+
+
+def test_the_loop_of_proposals_from_no_log(romo):
+    limits = "--maximize y --bounds a=0:1 --levels kind=p,q --given oven=x"
+    first = table(romo(f"propose -n 6 {limits}")[1])
+    assert list(first) == ["a", "oven", "kind", "y"] and len(first) == 6
+    first.assign(y=first["a"]).to_csv("new.csv", index=False)
+    status, out, err = romo(f"propose new.csv -n 6 {limits}")
+    log = pd.concat([first, table(out)])
+    assert status == 0 and "spread evenly" in err and log["a"].is_unique
+    log.assign(y=log["a"]).to_csv("new.csv", index=False)
+    assert table(romo(f"propose new.csv -n 2 {limits}")[1])["a"].max() > 0.95
+
+
+def test_a_terminal_gets_no_control_codes_and_a_report_replaces_no_table(romo, log, tmp_path):
+    log[:40].replace({"B": "B\x1b]0;title\x07"}).to_csv("odd.csv", index=False)
+    _, out, err = romo("improve odd.csv --maximize yield -o out.csv")
+    assert "\x1b" not in out + err and r"B\x1b]0;title\x07" in out
+    assert "would overwrite" in romo("improve log.csv --model m.romo --report odd.csv")[0]
+
+
+@pytest.mark.parametrize(
+    "option", ["--constraint 'tmp <= 9'", "-n 101", "--constraint 'temp > 500'"]
+)
+def test_a_wrong_request_for_given_rows_is_named_before_the_fit(romo, option):
+    status, _, err = romo(f"improve log.csv --maximize yield --rows log.csv {option}")
+    assert status.startswith("error") and "Columns:" not in err
