@@ -106,7 +106,6 @@ def fit_outcome(context: Context, measured: Measurements) -> Outcome:
     usual = float(np.nanmean(errors)) + 1e-12
     share = max(1 - variance / usual, LEAST_NOISE)
     quirks = Quirks.of(rows, len(space.classes), share * usual)
-    share -= quirks.variance / usual
     unmerged = max(within - float(rows.scatter.mean()), 0)  # what a mean of replicates hides
     noise = np.full(len(valid), share * usual + unmerged)
     noise[valid] = (share * np.nan_to_num(errors, nan=usual) + unmerged)[designs]

@@ -26,6 +26,7 @@ STEPS = 45  # towards the posterior's peak, on a longer log
 # The cost is cubic. A longer log is sampled, with some places kept for its best rows.
 MEAN_ROWS, LONG_LOG_ROWS, COVARIANCE_ROWS = 4000, 2000, 1000
 BEST_ROWS = 30
+MOST_ROWS = 8000  # beyond, networks do as well alone, unless there is drift or groups to model
 BLOCK = 1024  # held-out rows that are predicted at once
 
 
@@ -55,7 +56,8 @@ class Process(Predictor):
 
     @classmethod
     def fit(cls, rows: Observations, checked: Tensor) -> Fit | None:
-        if (suited := cls.view_of(rows)) is None:
+        outgrown = len(rows) > MOST_ROWS and rows.places is None
+        if outgrown or (suited := cls.view_of(rows)) is None:
             return None
         chosen, noise, nothing = _chosen(rows), Noise.of(rows), rows.scores[:0]
         self = cls(rows.space, suited[0], nothing, nothing, nothing, noise)

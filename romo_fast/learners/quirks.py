@@ -1,5 +1,6 @@
 """What is peculiar to one design: the part of its score that no learner explains, and that a
-second measurement of it would show again."""
+second measurement of it would show again. For a design that was not logged, it counts as noise.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,7 +24,6 @@ class Quirks(NamedTuple):
     fingerprints: Tensor
     scores: Tensor
     trust: Tensor  # per design: the weight of its own score against the prediction
-    variance: float  # of a design's quirk
 
     @classmethod
     def of(cls, rows: Observations, columns: int, unexplained: float) -> Quirks:
@@ -35,25 +35,25 @@ class Quirks(NamedTuple):
         left = max(unexplained - float(rows.scatter.mean()), 0)
         keys, order = torch.from_numpy(fingerprints(rows.designs[:, :columns].numpy())).sort()
         trust = ON_A_GRID * left / (left + rows.scatter[order] + 1e-300)
-        return cls(keys, rows.scores[order], trust, ON_A_GRID * left)
+        return cls(keys, rows.scores[order], trust)
 
     @classmethod
     def none(cls) -> Quirks:
-        return cls(torch.empty(0, dtype=torch.long), *torch.empty(2, 0, dtype=torch.float64), 0.0)  # type: ignore[call-arg]
+        return cls(torch.empty(0, dtype=torch.long), *torch.empty(2, 0, dtype=torch.float64))  # type: ignore[call-arg]
 
     def applied(self, designs: Tensor, belief: Belief) -> Belief:
-        """A logged design's mean moves towards its own score."""
+        """A logged design's mean moves towards its own score, and the doubt of it shrinks."""
         if not len(self.scores):
             return belief
         keys = torch.from_numpy(fingerprints(designs.detach().numpy()))
         places = torch.searchsorted(self.fingerprints, keys).clamp(max=len(self.scores) - 1)
         trust = self.trust[places] * (self.fingerprints[places] == keys)
-        return Belief(belief.mean.lerp(self.scores[places], trust), (belief, keys, 1 - trust))
+        return Belief(belief.mean.lerp(self.scores[places], trust), (belief, 1 - trust))
 
     def covariance(
         self, a: Belief, b: Belief, smooth: Callable[[Belief, Belief], Tensor]
     ) -> Tensor:
         if not len(self.scores):
             return smooth(a, b)
-        (of_a, a_keys, a_doubt), (of_b, b_keys, b_doubt) = a.parts, b.parts
-        return a_doubt * (b_doubt * smooth(of_a, of_b) + self.variance * (a_keys == b_keys))
+        (of_a, a_doubt), (of_b, b_doubt) = a.parts, b.parts
+        return a_doubt * b_doubt * smooth(of_a, of_b)

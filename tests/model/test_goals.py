@@ -108,7 +108,7 @@ def test_few_changes_go_where_they_pay_most(strong, mixes):
     rows = mixes[:5].assign(a=0.1, b=0.1, kind="p")
     for count, names in enumerate((["a"], ["a", "b"], ["a", "b", "kind"]), 1):
         better = strong.improve(rows, constraints=f"changed() <= {count}")
-        moved = better[list("abc") + ["kind", "oven"]] != rows[list("abc") + ["kind", "oven"]]
+        moved = better[[*"abc", "kind", "oven"]] != rows[[*"abc", "kind", "oven"]]
         assert moved[names].all(axis=None) and (moved.sum(axis=1) == count).all()
 
 

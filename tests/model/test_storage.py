@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import romo_fast as rf
-from romo_fast.model.storage import checksum
+from romo_fast.model.storage import checksum, described
 from tests.conftest import QUICK
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -61,12 +61,12 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
 def load_altered(folder, alter):
     """Load the fixture with changes to its description, under a checksum that matches them."""
     with safe_open(FIXTURES / "format1.romo", "pt") as file:
-        described, tensors = (
+        tree, tensors = (
             json.loads(file.metadata()["json"]),
             load_file(FIXTURES / "format1.romo"),
         )
-    alter(described)
-    text = json.dumps(described)
+    alter(tree)
+    text = json.dumps(tree)
     metadata = {"romo_fast": "1", "json": text, "sha256": checksum(text, tensors)}
     save_file(tensors, folder / "m.romo", metadata)
     return rf.load(folder / "m.romo")
@@ -113,3 +113,30 @@ def test_names_with_two_levels_survive(log, tmp_path):
     model = rf.fit(log, maximize=("plant", "yield"), ignore=[("plant", "purity")], **QUICK)
     model.save(tmp_path / "m.romo")
     assert rf.load(tmp_path / "m.romo").improve(log[:2]).equals(model.improve(log[:2]))
+
+
+def test_every_name_in_a_file_is_documented(model, log):
+    text = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text("utf-8")
+
+    def names(node):
+        if isinstance(node, list):
+            return set().union(*map(names, node))
+        if not isinstance(node, dict):
+            return set()
+        users = "settings", "weights", "aggregation", "originals", "process"
+        return set(node).union(*(names(part) for name, part in node.items() if name not in users))
+
+    small = rf.fit(log[:12], maximize="yield", adjust=["temp", "water"], fixed=[])
+    models = model, small, rf.load(FIXTURES / "format1.romo")
+    used = set().union(*(names(described(one)) for one in models))
+    assert {"linear", "product", "radial", "trees", "format1"} < used
+    assert [name for name in used if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("name", ["format1", "format1-networks"])
+def test_format_1_can_be_saved_again_but_cannot_propose(name, tmp_path):
+    rows = pd.read_csv(FIXTURES / f"{name}.csv", keep_default_na=False, na_values=[""])
+    (model := rf.load(FIXTURES / f"{name}.romo")).save(tmp_path / "m.romo")
+    assert rf.load(tmp_path / "m.romo").predict(rows).tolist() == model.predict(rows).tolist()
+    with pytest.raises(ValueError, match="Fit it again"):
+        model.propose(2)
