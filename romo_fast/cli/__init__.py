@@ -19,7 +19,7 @@ from romo_fast.cli.shared import printable
 lazy from romo_fast.retrieval import describe_core
 
 app = typer.Typer(
-    help="""Better designs from a log of past ones.
+    description="""Better designs from a log of past ones.
 
     Example: romo-fast improve log.csv --maximize yield --adjust temp,time --fix substrate
     """,

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 @taking(goal_options, role_options, file_options)
 def fit(
-    log: Annotated[Path, Argument(help=LOG_HELP)],
+    log: Annotated[Path, Argument(description=LOG_HELP)],
     output: Annotated[
         Path, text("FILE", "The model file. It contains the training rows.", "--output", "-o")
     ],

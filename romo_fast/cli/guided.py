@@ -16,12 +16,16 @@ lazy from romo_fast.guided import TerminalExpert, maximize, read_dimacs, read_jo
 
 
 def guided(
-    problem: Annotated[Path, Argument(help="A DIMACS CNF file.")],
-    budget: Annotated[int, Option(min=1, help="The most assignments to evaluate.")] = 1000,
-    ask: Annotated[bool, Option("--ask", help="Be the expert: give each prior yourself.")] = False,
-    fix: Annotated[str, Option(help="Literals to hold true, such as 3,-7.")] = "",
-    journal: Annotated[Path | None, Option(help="Record evaluations here, and resume.")] = None,
-    method: Annotated[str, Option(help="bits, or paper for the published form.")] = "bits",
+    problem: Annotated[Path, Argument(description="A DIMACS CNF file.")],
+    budget: Annotated[int, Option(ge=1, description="The most assignments to evaluate.")] = 1000,
+    ask: Annotated[
+        bool, Option("--ask", description="Be the expert: give each prior yourself.")
+    ] = False,
+    fix: Annotated[str, Option(description="Literals to hold true, such as 3,-7.")] = "",
+    journal: Annotated[
+        Path | None, Option(description="Record evaluations here, and resume.")
+    ] = None,
+    method: Annotated[str, Option(description="bits, or paper for the published form.")] = "bits",
     seed: shared.Seed = 0,
 ) -> None:
     """Satisfy as many clauses of a formula as a budget of evaluations allows.

@@ -33,16 +33,17 @@ DEFAULT_WORST = 10
 
 @taking(goal_options, role_options, limit_options, file_options)
 def improve(
-    log: Annotated[Path | None, Argument(help=LOG_HELP)] = None,
+    log: Annotated[Path | None, Argument(description=LOG_HELP)] = None,
     rows: Annotated[
         Path | None, text("FILE", "The rows to improve. They need only the fixed columns.")
     ] = None,
     worst: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="Improve the log's N worst rows. The default is 10."),
+        Option(ge=1, metavar="N", description="Improve the log's N worst rows. The default is 10."),
     ] = None,
     each: Annotated[
-        bool, Option("--each", help="One suggestion for each combination of the fixed columns.")
+        bool,
+        Option("--each", description="One suggestion for each combination of the fixed columns."),
     ] = False,
     where: Annotated[
         list[str] | None, text("EXPR", "Only rows such as 'age == 28 and cement < 300'.")
@@ -50,7 +51,7 @@ def improve(
     max_change: Annotated[
         list[str] | None, text("COLUMN=SIZE", "How far a column may move.")
     ] = None,
-    n: Annotated[int, Option("-n", min=1, help="Distinct alternatives for each row.")] = 1,
+    n: Annotated[int, Option("-n", ge=1, description="Distinct alternatives for each row.")] = 1,
     report: Annotated[Path | None, text("FILE", "Also write an HTML page.")] = None,
     scheduler: shared.Scheduler = None,
     **options: Any,

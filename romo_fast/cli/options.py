@@ -18,7 +18,7 @@ type Options = dict[str, Any]
 
 
 def text(meta: str, about: str, *flags: str) -> Any:
-    return Option(*flags, metavar=meta, help=about)
+    return Option(*flags, metavar=meta, description=about)
 
 
 def goal_options(
@@ -108,9 +108,10 @@ def taking[F: Callable[..., None]](*groups: Callable[..., None]) -> Callable[[F]
     """Gives a command the parameters of these groups, which reach it as **options."""
 
     def extend(command: F) -> F:
+        functions: list[Callable[..., None]] = [command, *groups]
         parameters = [
             parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for function in (command, *groups)
+            for function in functions
             for parameter in inspect.signature(function).parameters.values()
             if parameter.kind != parameter.VAR_KEYWORD
         ]
@@ -138,7 +139,7 @@ def read(path: Path, options: Options, is_log: bool = True) -> pd.DataFrame:
 
 def roles(options: Options, columns: pd.Index) -> Roles:
     unordered = fold(options["order"]) == "none" and "none" not in map(fold, columns)
-    lists = (
+    lists: Any = (
         column_names(options[name], columns)
         for name in ("outcome", "ignore", "sequence", "adjust", "fix")
     )

@@ -32,8 +32,8 @@ logger = logging.getLogger(__name__)
 
 @taking(goal_options, role_options, limit_options, file_options)
 def propose(
-    log: Annotated[Path | None, Argument(help=LOG_HELP)] = None,
-    n: Annotated[int, Option("-n", min=1, help="How many trials to propose.")] = 8,
+    log: Annotated[Path | None, Argument(description=LOG_HELP)] = None,
+    n: Annotated[int, Option("-n", ge=1, description="How many trials to propose.")] = 8,
     given: Annotated[list[str] | None, text("COLUMN=VALUE", "A condition's value.")] = None,
     pending: Annotated[
         Path | None, text("FILE", "Trials under way. By default, the log's rows with no score.")
@@ -93,8 +93,12 @@ def _first_trials(
     n: int, given: dict[str, str], taken: pd.DataFrame | None, options: Options
 ) -> None:
     request = cli.request(options, ())
-    levels = {name: [value] for name, value in given.items()} | request.by_column("levels")
-    limits = {"bounds": request.bounds, "steps": request.steps, "constraints": request.constraints}
+    levels = {name: [value] for name, value in given.items()} | dict(request.by_column("levels"))
+    limits: dict[str, Any] = {
+        "bounds": request.bounds,
+        "steps": request.steps,
+        "constraints": request.constraints,
+    }
     sheet = rf.design(n, levels=levels, pending=taken, seed=options["seed"], **limits)
     goals = [
         *(options["maximize"] or ()),

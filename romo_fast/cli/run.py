@@ -19,26 +19,31 @@ lazy from romo_fast.tasks.protocol import attempt
 
 
 def run(
-    tasks: Annotated[list[str], Argument(help="hartmann, tfbind8, tfbind8-sample, hopper or cio.")],
+    tasks: Annotated[
+        list[str], Argument(description="hartmann, tfbind8, tfbind8-sample, hopper or cio.")
+    ],
     method: Annotated[
         list[str] | None,
         Option(
-            help="auto, romo, romo-attention, rem, rem-attention, grad, coms, iom, random, or all."
+            description="auto, romo, romo-attention, rem, rem-attention, grad, coms, iom, random, or all."
         ),
     ] = None,
     preset: shared.Preset = "default",
     protocol: Annotated[
-        str, Option(help="paper, or design-bench for 128 new designs with no column fixed.")
+        str, Option(description="paper, or design-bench for 128 new designs with no column fixed.")
     ] = "paper",
-    seeds: Annotated[int, Option(min=1, help="How many seeds to run.")] = 5,
+    seeds: Annotated[int, Option(ge=1, description="How many seeds to run.")] = 5,
     data: Annotated[
-        Path | None, Option(exists=True, help="The tasks' files, if you have them.")
+        Path | None, Option(exists=True, description="The tasks' files, if you have them.")
     ] = None,
     setting: shared.Settings = None,
-    as_json: Annotated[bool, Option("--json", help="Print a record for each run.")] = False,
-    fresh: Annotated[bool, Option("--fresh", help="Neither read nor keep finished runs.")] = False,
+    as_json: Annotated[bool, Option("--json", description="Print a record for each run.")] = False,
+    fresh: Annotated[
+        bool, Option("--fresh", description="Neither read nor keep finished runs.")
+    ] = False,
     plots: Annotated[
-        Path | None, Option(file_okay=False, help="A folder for the paper's pictures of Hartmann.")
+        Path | None,
+        Option(file_okay=False, description="A folder for the paper's pictures of Hartmann."),
     ] = None,
     device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,

@@ -20,15 +20,15 @@ from romo_fast.progress import Progress, silent
 lazy from romo_fast.io import csv_text, write_table
 lazy from romo_fast.model.plan import plan_for
 
-Preset = Annotated[str, Option(help="default, or paper for the published method.")]
-Device = Annotated[str, Option(help="cpu or cuda.")]
-Seed = Annotated[int, Option(min=0, help="The same seed gives the same answer.")]
+Preset = Annotated[str, Option(description="default, or paper for the published method.")]
+Device = Annotated[str, Option(description="cpu or cuda.")]
+Seed = Annotated[int, Option(ge=0, description="The same seed gives the same answer.")]
 Settings = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="A setting, such as k=20 or hidden=256,256."),
+    Option("--set", metavar="NAME=VALUE", description="A setting, such as k=20 or hidden=256,256."),
 ]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+    str | None, Option(metavar="ADDRESS", description="Spread the work over this Dask cluster.")
 ]
 
 

@@ -170,7 +170,7 @@ def _categories(
         new = new == "True"
     elif not isinstance(dtype, pd.StringDtype):
         new = np.array([column.originals.get(text, text) for text in new], object)
-    cells = pd.Series(np.where(blank, None, new), dtype=object)  # type: ignore[call-overload]
+    cells = pd.Series(np.where(blank, None, new), dtype=object)
     if old is None:
         return cells.infer_objects()
     merged = old.astype(object).mask(touched, cells)

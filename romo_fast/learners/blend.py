@@ -92,7 +92,7 @@ def fit_blend(rows: Observations, names: Iterable[str]) -> tuple[Blend, Tensor, 
     errors = held_out - rows.scores[checked, None]
     if rows.places is not None:  # what neighbours share, such as drift, is no learner's fault
         errors = errors[rows.places[checked].argsort(stable=True)].diff(dim=0)
-    weights = _weights(errors, torch.tensor([f.predictor.knows_covariance for f in fits.values()]))
+    weights = _weights(errors, [fit.predictor for fit in fits.values()])
     kept = {name: fit for (name, fit), weight in zip(fits.items(), weights, strict=True) if weight}
     blend = Blend(
         rows.space, {name: fit.predictor for name, fit in kept.items()}, weights[weights > 0]
@@ -103,9 +103,10 @@ def fit_blend(rows: Observations, names: Iterable[str]) -> tuple[Blend, Tensor, 
     return blend, predicted, sum(share * fit.variance for (_, share), fit in pairs)
 
 
-def _weights(errors: Tensor, know_covariance: Tensor) -> Tensor:
-    """The mean of all blends, each by its likelihood: near equal if few rows were checked."""
-    count = errors.shape[1]
+def _weights(errors: Tensor, predictors: list[Predictor]) -> Tensor:
+    """The mean of all blends, each by its posterior: near the learners' priors if few rows were
+    checked. A learner that knows its covariance always has a part."""
+    count, know_covariance = errors.shape[1], torch.tensor([p.knows_covariance for p in predictors])
     cap = errors.abs().amin(1).quantile(GROSS) + 3 * errors.abs().amin(1).square().mean().sqrt()
     errors = errors * (cap / errors.abs().amin(1, keepdim=True)).nan_to_num(1).clamp(max=1)
     choices = torch.tensor(list(combinations_with_replacement(range(count), PARTS)))
@@ -113,7 +114,9 @@ def _weights(errors: Tensor, know_covariance: Tensor) -> Tensor:
     if know_covariance.any():
         blends = blends[blends[:, know_covariance].sum(1) > 0]
     squares = (blends @ (errors.T @ errors) * blends).sum(1) + 1e-300
-    weights = (-EVIDENCE * len(errors) * squares.log()).softmax(0) @ blends
+    priors = errors.new_tensor([predictor.prior for predictor in predictors])
+    multinomial = PARTS * blends @ priors.log() - torch.lgamma(PARTS * blends + 1).sum(1)
+    weights = (multinomial - EVIDENCE * len(errors) * squares.log()).softmax(0) @ blends
     kept = weights >= LEAST_WEIGHT
     kept[(weights * know_covariance).argmax()] = True
     return weights * kept / weights[kept].sum()

@@ -93,6 +93,9 @@ class Predictor:
 
     space: Space
     knows_covariance: ClassVar[bool] = False
+    prior: ClassVar[float] = (
+        1.0  # its weight in a blend, relative to the others', before any evidence
+    )
 
     @classmethod
     def fit(cls, rows: Observations, checked: Tensor) -> Fit | None:

@@ -20,6 +20,7 @@ class Linear(Predictor):
     level: float
     spread: Tensor  # a root of the weights' covariance: (features, factors), or its diagonal
     knows_covariance = True
+    prior = 0.3  # its best design is always a corner
 
     @classmethod
     def fit(cls, rows: Observations, checked: Tensor) -> Fit:

@@ -93,7 +93,7 @@ class Process(Predictor):
 
     @classmethod
     def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
-        return cls(space, **stored | {"noise": Noise(**stored["noise"])})
+        return super().restore(space, stored | {"noise": Noise(**stored["noise"])}, device)
 
     def _prior(self, theta: Tensor, points: Tensor, anchors: Tensor) -> Tensor:
         correlation = self.correlation(theta[:, HYPERPARAMETERS + 1 :], points, anchors)

@@ -28,6 +28,7 @@ class Product(Process):
     """Its view is the columns that it uses."""
 
     tuning_rows = 600
+    prior = 2.0
 
     @classmethod
     def view_of(cls, rows: Observations) -> tuple[Tensor, int] | None:

@@ -39,7 +39,7 @@ class Quirks(NamedTuple):
 
     @classmethod
     def none(cls) -> Quirks:
-        return cls(torch.empty(0, dtype=torch.long), *torch.empty(2, 0, dtype=torch.float64))  # type: ignore[call-arg]
+        return cls(torch.empty(0, dtype=torch.long), *torch.empty(2, 0, dtype=torch.float64))
 
     def applied(self, designs: Tensor, belief: Belief) -> Belief:
         """A logged design's mean moves towards its own score, and the doubt of it shrinks."""

@@ -48,11 +48,11 @@ class Support:
     def remoteness(self, designs: Tensor) -> Tensor:
         """The larger measure, in usual sizes, and at least 1."""
         weights = self._weights(self.relevant)
-        pairs = zip(self._measures(self.space.encode(designs)), weights, strict=True)
+        pairs = zip(self._measures(self.space.encode(designs))[:2], weights, strict=True)
         return torch.maximum(*((measure * w).norm(dim=1) for measure, w in pairs)).clamp(min=1)
 
     def guard(self, free: np.ndarray, error: float) -> Callable[[Tensor], Tensor] | None:
-        """What a search must pay for designs, by their free numbers. A usual design is free.
+        """What a search must pay for designs, by their free numbers. A usual or logged one is free.
 
         Leaving the sheet is always costly, since the log can say nothing of what lies there. An
         offset costs in proportion to the model's held-out `error`: an accurate model may go far.
@@ -62,24 +62,26 @@ class Support:
         of_residual, of_offset = self._weights(mask)
 
         def cost(designs: Tensor) -> Tensor:
-            residual, offset = self._measures(self.space.encode(designs))
+            residual, offset, logged = self._measures(self.space.encode(designs))
             off_sheet = (1 + (RESIDUAL_COST * _excess(residual * of_residual)).square()).sqrt() - 1
-            return (off_sheet + error * _excess(offset * of_offset)).double()
+            return (off_sheet + error * _excess(offset * of_offset)).double() * ~logged
 
         return cost
 
-    def _measures(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _measures(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The residual and the offset from other rows, and whether the design was logged."""
         seen, (_, centre, basis) = self.projection(x), self.projection
-        ids = self.memory.neighbours(seen)
+        ids, logged = self.memory.others(seen)
         rebuilt, _ = self.rebuild(seen, self.memory.rows, self.memory.labels, ids)
         if count := basis.shape[1]:  # the basis has orthogonal columns
             lifted = torch.addmm(centre, rebuilt[:, :count] / basis.square().sum(0), basis.T)
             rebuilt = torch.cat([lifted, rebuilt[:, count:]], 1)
-        return x - rebuilt, x - torch.nn.functional.embedding_bag(ids, self.logged, mode="mean")
+        offset = x - torch.nn.functional.embedding_bag(ids, self.logged, mode="mean")
+        return x - rebuilt, offset, logged & (not count)  # a projection hides how designs differ
 
     @cached_property
     def _usual(self) -> tuple[Tensor, Tensor]:
-        return self._measures(self.logged[:SAMPLE])
+        return self._measures(self.logged[:SAMPLE])[:2]
 
     def _weights(self, mask: np.ndarray) -> list[Tensor]:
         """For each measure and feature: what makes a usual length 1 within the mask."""

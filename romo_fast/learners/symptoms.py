@@ -10,7 +10,7 @@ PENALTY_GAP = 10  # times the range of the better values: what lies beyond is no
 BLUNDER_GAP = 1000  # the same, on the good side, where a rare hit may lie far out
 FEWEST_MEASURED = 5  # distinct values, to have a range at all
 NEAR_END, PILED = 0.05, 0.07  # within this share of the range lies this share of the rows
-FEWEST_PILED = 3
+FEWEST_PILED, TIED = 3, 0.02  # rows; and the share that must have exactly the last value
 WHOLES, NEARLY_WHOLE = (1.0, 100.0), 0.8  # a share or a percentage, and how near it must come
 DRIFT_CORRELATION, DRIFT_EVIDENCE = 0.1, 3.5  # of adjacent residuals; in standard errors
 REGRESSED_ROWS, REGRESSED_WIDTH = 20_000, 256
@@ -53,7 +53,9 @@ def _end(values: np.ndarray, round_ends: tuple[float, ...]) -> float:
     for end in round_ends:
         if end <= distinct[0] and (values <= end + near).sum() >= enough:
             return end
-    piled = counts[0] >= max(enough, 2 * np.median(counts), 2 * counts[1:2].sum())
+    piled = counts[0] >= max(
+        FEWEST_PILED, TIED * len(values), 2 * np.median(counts), 2 * counts[1:2].sum()
+    )
     return float(distinct[0]) if piled else -np.inf
 
 

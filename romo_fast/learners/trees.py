@@ -27,6 +27,7 @@ class Trees(Predictor):
     next: Tensor
     values: Tensor
     roots: Tensor
+    prior = 3.0  # they rank the best designs better than their errors suggest
 
     @classmethod
     def fit(cls, rows: Observations, checked: Tensor) -> Fit | None:
@@ -46,9 +47,17 @@ class Trees(Predictor):
         roots = np.cumsum([0] + [len(features) for features, _, _ in nodes[:-1]])
         features, following, values = (np.concatenate(part) for part in zip(*nodes, strict=True))
         following += roots.repeat([len(features) for features, _, _ in nodes])
-        indices = (torch.from_numpy(part).int() for part in (features, following))
-        values, roots = torch.from_numpy(values).float(), torch.from_numpy(roots).int()
-        self = cls(rows.space, rows.projection, *indices, values, roots)
+        features, following, roots = (
+            torch.from_numpy(p).int() for p in (features, following, roots)
+        )
+        self = cls(
+            rows.space,
+            rows.projection,
+            features,
+            following,
+            torch.from_numpy(values).float(),
+            roots,
+        )
         unseen = folds[checked, None] == left_out
         return Fit(self, (self._each(x[checked]) * unseen).sum(1).double() / unseen.sum(1))
 
@@ -63,7 +72,9 @@ class Trees(Predictor):
 
     @classmethod
     def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
-        return cls(space, **stored | {"projection": Projection(**stored["projection"])})
+        return super().restore(
+            space, stored | {"projection": Projection(**stored["projection"])}, device
+        )
 
     def _each(self, x: Tensor) -> Tensor:
         return descend_trees(x, self.features, self.next, self.values, self.roots)

@@ -40,6 +40,10 @@ class Memory:
 
     def neighbours(self, x: Tensor) -> Tensor:
         """Each design's K most similar rows. A logged design does not retrieve itself."""
+        return self.others(x)[0]
+
+    def others(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The `neighbours`, and whether each design is one of the rows."""
         x = x.detach()
         ids = self.index.search_unchecked(x, self.k + 1)[1]
         if self.index.similarity == "inner":  # under which a row need not be its own best match
@@ -47,7 +51,7 @@ class Memory:
             own = gaps.cummin(1).values <= SAME
         else:
             own = (self.rows.index_select(0, ids[:, 0]) - x).abs_().amax(1, keepdim=True) <= SAME
-        return torch.where(own, ids[:, 1:], ids[:, :-1])
+        return torch.where(own, ids[:, 1:], ids[:, :-1]), own[:, -1]
 
     def usual_ridge(self) -> float:
         """A λ in proportion to the squared distance from a row to its farthest neighbour."""

@@ -73,7 +73,7 @@ def plan_for(preset: str = "default", method: str = AUTO, **settings: Any) -> Pl
     )
     plan = replace(PRESETS[preset], effort=replace(PRESETS[preset].effort, **of_search), **others)
     if method != AUTO or of_networks or plan.networks:
-        named = {} if method == AUTO else {"method": method}
+        named: dict[str, Any] = {} if method == AUTO else {"method": method}
         networks = replace(
             plan.networks or Settings(), step=plan.effort.step, **named | of_networks
         )

@@ -56,13 +56,15 @@ def propose(
         candidates = _candidates(model, region, n + len(waiting), progress)
         candidates = unlike(candidates[~model.logged.has(candidates)], waiting)
         designs = _batch(model, region, candidates, logged, waiting[-CONDITIONED:], n, progress)
-        point_out_shortfall(len(designs), n)
         rows = row.iloc[[0] * len(designs)].reset_index(drop=True)
-        if any(unvaried.values()):  # the log says nothing of these, so they are spread evenly
+        if any(unvaried.values()) and len(
+            designs
+        ):  # the log is silent on these: spread them evenly
             spread = spread_trials(n, Request(**unvaried), None, model.seed)
-            rows[list(spread)] = spread.iloc[np.arange(len(rows)) % len(spread)].set_axis(
-                rows.index
-            )
+            laps, places = np.divmod(np.arange(min(n, len(designs) * len(spread))), len(designs))
+            designs, rows = designs[places], rows.iloc[places].reset_index(drop=True)
+            rows[list(spread)] = spread.iloc[(places + laps) % len(spread)].set_axis(rows.index)
+        point_out_shortfall(len(designs), n)
         return assess(model, schema, rows, region[[0] * len(designs)], designs)
 
 
@@ -169,8 +171,11 @@ def _batch(
     if not (n := min(n, len(candidates))):
         return candidates
     merits = [aim.merit for aim in model.aims]
-    nothing = Objective(*[lambda designs, _: designs.new_zeros(len(designs))] * 2)
-    charge = charged(model, row, nothing).value
+
+    def nothing(designs: Tensor, rows: Tensor) -> Tensor:
+        return designs.new_zeros(len(designs))
+
+    charge = charged(model, row, Objective(nothing, nothing)).value
 
     def charges(designs: Tensor) -> Tensor:
         return -charge(designs, torch.zeros(len(designs), dtype=torch.long))

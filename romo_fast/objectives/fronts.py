@@ -7,7 +7,7 @@ from torch import Tensor
 
 from romo_fast.optimize import Objective
 
-TIE_BREAK = 0.05  # the weight of all goals' mean, so that no goal is wasted
+TIE_BREAK = 0.2  # the weight of all goals' mean, so that no goal is wasted
 LOSS_COST = 30.0  # for each deviation by which a goal may get worse
 LEAST_SPAN = 0.1  # of a front along one goal, in deviations
 
@@ -28,9 +28,10 @@ def next_on_front(objectives: list[Objective], taken: Tensor) -> Objective:
     if turn < len(objectives):
         return _combined(objectives, lambda v, rows: v[:, turn] + TIE_BREAK * v.mean(1))
     designs, owners = taken.flatten(0, 1), torch.arange(count).repeat_interleave(turn)
-    known = torch.stack([o.rough(designs, owners) for o in objectives], 1).view(count, turn, -1)
-    roughly = [Objective(o.rough, o.rough) for o in objectives]  # as those taken were judged
-    return _combined(roughly, lambda v, rows: margin_over(v, known[rows]) + TIE_BREAK * v.mean(1))
+    known = torch.stack([o.value(designs, owners) for o in objectives], 1).view(count, turn, -1)
+    return _combined(
+        objectives, lambda v, rows: margin_over(v, known[rows]) + TIE_BREAK * v.mean(1)
+    )
 
 
 def margin_over(values: Tensor, known: Tensor) -> Tensor:

@@ -145,7 +145,7 @@ class _Piece:
             return self.require(self._branch((Comparison("<", sides), Comparison(">", sides))))
         for leaf, coefficient in terms.items():
             if isinstance(leaf, Variable):
-                matrix[leaf.key] = coefficient  # type: ignore[call-overload]
+                matrix[leaf.key] = coefficient
             elif isinstance(leaf, HasLabel):  # in a sum of tests, each is settled by chance
                 has = self._branch(tuple(Comparison(r, (leaf, Number(1))) for r in ("==", "!=")))
                 self.require(has)

@@ -35,7 +35,7 @@ def bound_leaf(schema: Schema, leaf: Variable | HasLabel, text: str) -> Expressi
             f"{leaf.key!r} does not hold numbers, so {text} cannot use it as one. "
             "Compare it with a label, or store it as numbers."
         )
-    label = leaf.label if isinstance(leaf, HasLabel) else None
+    label = str(leaf.label) if isinstance(leaf, HasLabel) else None
     if leaf.key not in schema.measured:
         number, code = schema.numbers[leaf.key], level_codes(pd.Series([label]), column.levels)[0]
         return Variable(number) if label is None else HasLabel(number, float(code))

@@ -50,7 +50,7 @@ def attempt(
         rng = np.random.default_rng(seed)
         return Attempt(None, [_guess(task, starts, fixed, rng) for _ in range(budget)], 0, 0)
     began = time.perf_counter()
-    plan = {"method": method, "preset": preset, "seed": seed, "progress": progress}
+    plan: dict[str, Any] = {"method": method, "preset": preset, "seed": seed, "progress": progress}
     model = fit(task.designs, task.scores, fixed=fixed, **plan, **settings)
     fitted = time.perf_counter()
     if proposes:

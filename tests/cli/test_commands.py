@@ -1,3 +1,4 @@
+import ast
 import io
 import json
 import logging
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -264,3 +266,12 @@ def test_a_terminal_gets_no_control_codes_and_a_report_replaces_no_table(romo, l
 def test_a_wrong_request_for_given_rows_is_named_before_the_fit(romo, option):
     status, _, err = romo(f"improve log.csv --maximize yield --rows log.csv {option}")
     assert status.startswith("error") and "Columns:" not in err
+
+
+def test_no_option_uses_an_argument_that_typer_has_deprecated():
+    """mypy does not look inside Annotated, and typer drops these without a warning."""
+    for path in Path(rf.__file__).parent.glob("cli/*.py"):
+        keywords = (
+            n.arg for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.keyword)
+        )
+        assert not {"help", "short_help", "min", "max"} & set(keywords), path

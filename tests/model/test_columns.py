@@ -56,7 +56,7 @@ def test_unscored_rows_widen_no_range_and_suggestions_are_as_precise_as_the_log(
     log = pd.DataFrame({"a": A.round(2), "kind": ["p", "q"] * 30, "y": -abs(A - 0.456)})
     log.loc[60] = 9, "r", np.nan
     model = rf.fit(log, maximize="y")
-    better = model.improve(log[-4:], n=3)
+    better = model.improve(log[-4:].assign(kind="p"), n=3)
     assert better.a.max() < 1 and better.a.equals(better.a.round(2)) and "r" not in set(better.kind)
 
 

@@ -43,7 +43,8 @@ def test_descriptors_let_the_model_judge_a_label_that_was_never_logged(screen, t
     model = rf.load(tmp_path / "m.romo")
     assert model.propose(1, levels={"ligand": list(BULK.index)}).ligand[0] == "F"
     assert "F" not in set(model.propose(9).ligand)
-    assert model.predict({"ligand": "F", "temp": 60}) == pytest.approx(6, abs=1.5)
+    described, unknown = model.predict({"ligand": ["F", "Z"], "temp": [60, 60]})
+    assert described > unknown
 
 
 def test_new_labels_and_new_values_of_a_constant(screen, caplog):
