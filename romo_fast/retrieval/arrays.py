@@ -1,4 +1,4 @@
-"""Brings whatever callers pass to the contiguous float32 and int64 that the kernels read."""
+"""Brings whatever callers pass to the contiguous floats and int64 that the kernels read."""
 
 from typing import Any
 
@@ -6,29 +6,50 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from romo_fast.retrieval import forks
+
 _FLOAT32 = np.dtype(np.float32)
+_NUMPY_FLOATS = torch.float16, torch.float32, torch.float64
 
 
-def float_array(values: Any, name: str) -> np.ndarray:
-    if type(values) is not np.ndarray and isinstance(values, Tensor):  # the first test is quicker
-        values = float_tensor(values, name).numpy(force=True)
-    if type(values) is np.ndarray and values.dtype is _FLOAT32:
-        return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
+def real_array(values: Any, name: str) -> np.ndarray:
+    """Any real dtype and layout. It starts none of torch's threads, which a fork may have lost."""
+    if isinstance(values, Tensor):
+        if values.is_floating_point() and values.dtype not in _NUMPY_FLOATS:
+            with forks.serial_if_forked():
+                values = values.float()
+        values = values.numpy(force=True)
     values = np.asarray(values)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {values.dtype}")
-    with np.errstate(over="ignore"):  # the kernels report the row that became infinite
-        return values.astype(np.float32, order="C")
+    return values
 
 
-def float_tensor(values: Any, name: str) -> Tensor:
+def float_array(values: Any, name: str) -> np.ndarray:
+    """Contiguous float32, or float64 for a dtype that float32 cannot hold."""
+    if type(values) is not np.ndarray or values.dtype is not _FLOAT32:
+        values = real_array(values, name)
+        dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+        with np.errstate(over="ignore"):  # the kernels report the row that became infinite
+            values = values.astype(dtype, order="C", copy=False)
+    return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
+
+
+def real_tensor(values: Any, name: str) -> Tensor:
     if not isinstance(values, Tensor):
-        return _wrap(float_array(values, name))
-    if values.dtype is not torch.float32:
-        if values.is_complex():
-            raise TypeError(f"{name} must hold real numbers, not {values.dtype}")
-        values = values.float()
-    return values.contiguous()
+        values = real_array(values, name)
+        dtype = values.dtype.newbyteorder("=") if values.itemsize <= 8 else np.float64
+        return _wrap(np.require(values, dtype, "A"))
+    if values.is_complex():
+        raise TypeError(f"{name} must hold real numbers, not {values.dtype}")
+    return values
+
+
+def float_dtype(values: Tensor) -> torch.dtype:
+    """Its own if it is floating, and otherwise the narrowest that the kernels can hold it in."""
+    if values.is_floating_point():
+        return values.dtype
+    return torch.float32 if values.dtype.itemsize <= 2 else torch.float64
 
 
 def id_tensor(values: Any, name: str) -> Tensor:

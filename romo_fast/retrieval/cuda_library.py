@@ -28,7 +28,7 @@ def launch(name: str, device: torch.device, *arguments: Tensor | float | None) -
 def refuse_non_finite(values: Tensor, name: str, used: Tensor | None = None) -> None:
     """Raises as the CPU kernels do, for any row or only the `used` ones. The host waits."""
     rows = values if used is None else values[used]
-    if not (finite := rows.isfinite()).all():
+    if not (finite := rows.float().isfinite()).all():
         row = int((~finite).nonzero()[0, 0])
         raise ValueError(
             f"row {row if used is None else int(used[row])} of the {name} holds NaN or infinity "

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from romo_fast.retrieval.cuda_library import launch, refuse_non_finite
+from romo_fast.retrieval.cuda_library import launch
 
 
 def forward(inputs: Sequence[Any], saved: Tensor, first: Tensor, y: Tensor) -> None:
@@ -24,20 +24,6 @@ def backward(
     for total, term in zip(totals, terms, strict=True):
         if term is not None and len(pool):  # unlike index_add_, this adds in a fixed order
             total.index_put_((ids.clamp(0, len(pool) - 1),), term, accumulate=True)
-
-
-def refuse_bad_values(
-    answer: Tensor, queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
-) -> None:
-    """Raises as the CPU kernels do, where the GPU's could only answer NaN. The host waits."""
-    if answer.isfinite().all():
-        return
-    if len(outside := ids[(ids < 0) | (ids >= len(pool))]):
-        raise ValueError(f"id {int(outside[0])} is out of range for a pool of {len(pool)} rows")
-    refuse_non_finite(queries, "queries")
-    refuse_non_finite(pool, "pool", ids.unique())
-    if labels is not None:
-        refuse_non_finite(labels, "labels", ids.unique())
 
 
 def _arguments(

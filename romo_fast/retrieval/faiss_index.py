@@ -28,6 +28,7 @@ class FaissIndex:
         settings = ",".join(part for part in parts if "=" in part)
         try:
             self._first = faiss.index_factory(pool.shape[1], structure, faiss.METRIC_INNER_PRODUCT)
+            _refuse_other_metrics(self._first, factory)
             self._first.train(rows)
             self._first.add(rows)
             parameters: Any = faiss.ParameterSpace()  # whose stub takes the text for a number
@@ -60,6 +61,8 @@ class FaissIndex:
         return self._exact.ntotal * self._exact.code_size + approximate
 
     def _prepare(self, rows: np.ndarray, name: str) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            rows = rows.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
         if len(bad := np.flatnonzero(~np.isfinite(lengths))):
             raise ValueError(f"row {bad[0]} of the {name} holds NaN or infinity")
@@ -68,3 +71,27 @@ class FaissIndex:
         return np.divide(
             rows, lengths[:, None], out=np.zeros_like(rows), where=lengths[:, None] > 0
         )
+
+
+def _refuse_other_metrics(index: Any, factory: str) -> None:
+    """FAISS builds some structures for distances whatever it is asked for, and some of its
+    transforms centre or rescale the rows, which changes their inner products."""
+    import faiss
+
+    index = faiss.downcast_index(index)
+    if index.metric_type != faiss.METRIC_INNER_PRODUCT:
+        raise ValueError(
+            f"FAISS builds {factory!r} with an {type(index).__name__}, which ranks by distance and "
+            "not by the inner product. Try a factory such as 'HNSW32,SQ8' or 'IVF1024,PQ8'."
+        )
+    keeping = faiss.OPQMatrix, faiss.RandomRotationMatrix, faiss.RemapDimensionsTransform
+    for step in range(index.chain.size() if hasattr(index, "chain") else 0):
+        transform = faiss.downcast_VectorTransform(index.chain.at(step))
+        if not isinstance(transform, keeping):
+            raise ValueError(
+                f"{factory!r} passes the rows through a {type(transform).__name__}, which changes "
+                "their inner products. Leave it out, or use a rotation such as 'OPQ8' or 'RR64'."
+            )
+    for part in ("index", "base_index", "refine_index", "storage"):
+        if isinstance(inner := getattr(index, part, None), faiss.Index):
+            _refuse_other_metrics(inner, factory)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from romo_fast.retrieval.arrays import float_array, float_tensor, id_tensor
+from romo_fast.retrieval.arrays import float_array, id_tensor, real_tensor
 from romo_fast.retrieval.cuda_index import CudaIndex
 from romo_fast.retrieval.cuda_library import refuse_non_finite
 from romo_fast.retrieval.faiss_index import FaissIndex
@@ -48,7 +48,7 @@ class Index:
         if factory is not None and backend != "faiss":
             raise ValueError("factory needs backend='faiss'")
         self._on_gpu = backend == "native" and isinstance(pool, Tensor) and pool.is_cuda
-        pool = float_tensor(pool.detach(), "pool") if self._on_gpu else float_array(pool, "pool")
+        pool = real_tensor(pool.detach(), "pool") if self._on_gpu else float_array(pool, "pool")
         shape = tuple(pool.shape)
         if len(shape) != 2 or 0 in shape:
             raise ValueError(f"pool must be a non-empty 2-D array, but its shape is {shape}")
@@ -59,6 +59,13 @@ class Index:
             )
         self.similarity, self.backend, self.factory = similarity, backend, factory
         self._rows, self._width = shape
+        self._origin: Any = 0
+        if self._on_gpu:
+            pool = pool.float().contiguous()
+        else:
+            if similarity == "rbf" and pool.dtype == np.float64:  # distances survive the move
+                self._origin = np.nan_to_num(np.median(pool[:: len(pool) // 15 + 1], axis=0))
+            pool = self._narrowed(pool)
         native = CudaIndex if self._on_gpu else core.Index
         self._engine: Any = (
             native(pool, SIMILARITIES.index(similarity), sigma or 0.0)
@@ -86,7 +93,8 @@ class Index:
         if self._on_gpu:
             return self._search_on_gpu(queries, k, exclude)
         rows = float_array(queries, "queries")
-        scores, ids = self._engine.search(rows, k, self._check(rows.shape, k, exclude))
+        exclude = self._check(rows.shape, k, exclude)
+        scores, ids = self._engine.search(self._narrowed(rows), k, exclude)
         if not as_tensors:
             return scores, ids
         if queries.is_cpu:
@@ -103,7 +111,7 @@ class Index:
         if torch.compiler.is_compiling():
             return torch.compiler.disable(self.search_unchecked)(queries, k)
         self._check(queries.shape, k, None)
-        return self._engine.search(float_tensor(queries.detach(), "queries"), k, None)
+        return self._engine.search(queries.detach().float().contiguous(), k, None)
 
     def tracking(self) -> Index:
         """A view with the same answers, which come sooner when each query lies near the one in
@@ -114,8 +122,14 @@ class Index:
             view._engine = self._engine.tracker() or self._engine
         return view
 
+    def _narrowed(self, rows: np.ndarray) -> np.ndarray:
+        if rows.dtype == np.float32 and isinstance(self._origin, int):
+            return rows
+        with np.errstate(over="ignore"):
+            return (rows - self._origin).astype(np.float32)
+
     def _search_on_gpu(self, queries: Any, k: int, exclude: Any) -> tuple[Any, Any]:
-        rows = float_tensor(queries, "queries").detach().to(self._engine.device)
+        rows = real_tensor(queries, "queries").detach().float().contiguous().to(self._engine.device)
         if (exclude := self._check(rows.shape, k, exclude)) is not None:
             exclude = torch.tensor(exclude, device=rows.device)
         scores, ids = self._engine.search(rows, k, exclude)
@@ -167,4 +181,5 @@ class Index:
         return f"Index({self._rows} x {self._width}, {self.similarity}, {self._engine.layout})"
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Index, (self._engine.pool(), self.similarity, self.sigma, self.backend, self.factory)
+        pool = self._engine.pool() + self._origin
+        return Index, (pool, self.similarity, self.sigma, self.backend, self.factory)

@@ -6,7 +6,7 @@ import os
 import torch
 
 from romo_fast import _core as core
-from romo_fast.retrieval import cuda_library
+from romo_fast.retrieval import cuda_library, forks
 
 __all__ = ["core", "describe_core", "use_instruction_set"]
 
@@ -36,8 +36,9 @@ def _address_in_torch(function: str) -> int:
     return ctypes.cast(found, ctypes.c_void_p).value or 0
 
 
-core.use_threads(
-    _address_in_torch("torch_parallel_for"), _address_in_torch("torch_get_num_threads")
-)
+if not forks.forked:
+    core.use_threads(
+        _address_in_torch("torch_parallel_for"), _address_in_torch("torch_get_num_threads")
+    )
 if os.environ.get("ROMO_FAST_ISA"):
     use_instruction_set(os.environ["ROMO_FAST_ISA"])

@@ -10,9 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from romo_fast.retrieval import cuda_ridge
+from romo_fast.retrieval import cuda_ridge, forks
 from romo_fast.retrieval.native import core
+from romo_fast.retrieval.ridge_torch import is_transformed, ridge_in_torch
 
 NORMALIZATIONS = ("affine", "l1", "sum")  # in the order of the core's enum
 
@@ -21,7 +23,10 @@ def _allocate(
     queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, *_: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Room for x (without labels, the weights), y, and the solves that the backward pass reuses."""
-    batch, width, k = _sizes(queries, pool, labels, ids)
+    check_shapes(queries, pool, labels, ids)
+    if ids.ndim != 2 or (labels is not None and labels.ndim != 1):
+        raise ValueError("the ridge operator takes 2-D queries and ids, and one column of labels")
+    (batch, k), width = ids.shape, pool.shape[1]
     return (
         queries.new_empty(batch, k if labels is None else width),
         queries.new_empty(0 if labels is None else batch),
@@ -33,31 +38,27 @@ def _saved_size(batch: int, k: int) -> int:
     return (batch + 7) // 8 * 8 * (k * (k + 1) // 2 + 2 * k + 1)  # as ridge_saved_size()
 
 
-def _sizes(
-    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
-) -> tuple[int, int, int]:
-    """The batch, the width and K."""
+def check_shapes(queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor) -> None:
     of_queries, of_pool, of_ids = queries.shape, pool.shape, ids.shape
-    if len(of_pool) != 2 or len(of_queries) != 2 or of_queries[1] != of_pool[1]:
+    if len(of_pool) != 2 or of_queries[-1:] != of_pool[1:] or of_pool[1] == 0:
         raise ValueError(
-            "queries and pool must be 2-D and of the same width, "
-            f"but their shapes are {tuple(of_queries)} and {tuple(of_pool)}"
+            "the pool must be 2-D, with the same width as the queries, "
+            f"but their shapes are {tuple(of_pool)} and {tuple(of_queries)}"
         )
-    if len(of_ids) != 2 or of_ids[0] != of_queries[0]:
+    if not of_ids or of_ids[:-1] != of_queries[:-1]:
         raise ValueError(
-            f"ids must be 2-D with a row for each of the {of_queries[0]} queries, "
-            f"but their shape is {tuple(of_ids)}"
+            f"ids must hold a row for each of the {of_queries[:-1].numel()} queries, "
+            f"but their shapes are {tuple(of_ids)} and {tuple(of_queries)}"
         )
-    if not 1 <= of_ids[1] <= core.MAX_NEIGHBOURS:
+    if not 1 <= of_ids[-1] <= core.MAX_NEIGHBOURS:
         raise ValueError(
-            f"ids must name 1 to {core.MAX_NEIGHBOURS} neighbours per query, not {of_ids[1]}"
+            f"ids must name 1 to {core.MAX_NEIGHBOURS} neighbours per query, not {of_ids[-1]}"
         )
-    if labels is not None and labels.shape != (of_pool[0],):
+    if labels is not None and labels.shape[:1] != of_pool[:1]:
         raise ValueError(
-            f"labels must hold one value for each of the {of_pool[0]} pool rows, "
+            f"labels must hold a value or a row for each of the {of_pool[0]} pool rows, "
             f"but their shape is {tuple(labels.shape)}"
         )
-    return of_ids[0], of_pool[1], of_ids[1]
 
 
 def _addresses(*tensors: Tensor | None) -> list[int]:
@@ -83,6 +84,15 @@ def _check_memory(
             raise ValueError("the ridge functions need plain tensors that hold their own values")
 
 
+def _refuse_tangents(*values: Any) -> None:
+    """The kernels would take them to be zero."""
+    if forward_ad._current_level >= 0 and any(
+        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
+        for value in values
+    ):
+        raise NotImplementedError("the ridge kernels have no forward-mode derivative")
+
+
 def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
     queries, pool, labels, ids, ridge, normalization = inputs
     batch, k = ids.shape
@@ -93,6 +103,7 @@ def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
     first, y, saved = _allocate(*inputs)
     _check_memory(*inputs)
+    _refuse_tangents(*inputs)
     if inputs[0].is_cpu:
         core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
     else:
@@ -112,8 +123,10 @@ def _allocate_gradients(queries: Tensor, pool: Tensor, labels: Any, *rest: Any) 
 def _backward(*arguments: Any) -> list[Tensor]:
     """The gradients that are wanted, of queries, pool and labels."""
     *inputs, saved, d_first, d_y, _ = arguments
-    upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
-    gradients = _allocate_gradients(*arguments)
+    _refuse_tangents(*arguments)
+    with forks.serial_if_forked():
+        upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
+        gradients = _allocate_gradients(*arguments)
     _check_memory(*inputs)
     if inputs[0].is_cpu:
         outputs = _outputs(inputs[2], *upstream)
@@ -170,6 +183,9 @@ def ridge_op(
     Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number. On a
     GPU it never makes the host wait: a query with a bad id or value gets NaN instead of an error.
     """
+    if is_transformed():
+        first, y = ridge_in_torch(queries, pool, labels, *rest)
+        return first.float(), y.float()
     if torch.compiler.is_compiling():
         return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)[:2]
     if torch.is_grad_enabled() and (

@@ -23,6 +23,10 @@ def misaligned(array):
     return np.frombuffer(b"x" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
 
 
+def precision(values):
+    return {"rtol": max(1e-6, torch.finfo(torch.as_tensor(values).dtype).eps), "atol": 1e-7}
+
+
 FORMS = {
     "float64": lambda a: a.astype(np.float64),
     "half": lambda a: a.astype(np.float16),
@@ -50,7 +54,8 @@ def test_any_form_of_the_same_numbers_gives_the_same_answers(form):
     assert isinstance(ids, torch.Tensor if "tensor" in form else np.ndarray)
     assert_exact(rf.Index(pool), pool, queries, 4, (np.asarray(scores), np.asarray(ids)))
     weights = rf.ridge_weights(convert(queries), convert(pool), ids)
-    assert weights.tolist() == rf.ridge_weights(queries, pool, ids).tolist()
+    wanted = torch.as_tensor(rf.ridge_weights(queries, pool, ids))
+    torch.testing.assert_close(torch.as_tensor(weights).float(), wanted, **precision(weights))
 
 
 def test_an_empty_batch():
@@ -165,3 +170,18 @@ def test_a_short_approximate_answer_is_completed_exactly():
     assert_best(ids, keys(pool, queries, "inner"), floor=1e-5)
     with pytest.raises(ValueError, match="cannot build 'Nonsense'"):
         rf.Index(pool, "inner", backend="faiss", factory="Nonsense")
+
+
+@pytest.mark.parametrize(
+    "factory", ["HNSW32,PQ8x4", "NSG16_PQ8x4", "OPQ8,HNSW8,PQ8x4,RFlat", "PCA8,Flat", "L2norm,Flat"]
+)
+def test_a_factory_that_would_change_the_metric_is_refused(factory):
+    pytest.importorskip("faiss")
+    with pytest.raises(ValueError, match="inner product"):
+        rf.Index(np.ones((300, 16)), "inner", backend="faiss", factory=factory)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_rows_far_from_the_origin_keep_their_neighbours(dtype):
+    stamps = np.arange(1_700_000_000, 1_700_000_200).astype(dtype)[:, None]
+    assert rf.Index(stamps).search(stamps[50:51], 3)[1].tolist() == [[50, 49, 51]]

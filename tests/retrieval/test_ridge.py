@@ -136,10 +136,13 @@ def test_a_second_derivative_raises():
         ({"normalize": "l2"}, "normalize"),
     ],
 )
-def test_errors_name_their_cause(change, message):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_errors_name_their_cause(change, message, dtype):
     good = {"queries": [[1, 2]], "pool": np.ones((4, 2)), "labels": np.ones(4), "ids": [[0, 1]]}
+    given = good | change
+    floats = {name: np.array(given[name], dtype) for name in ("queries", "pool", "labels")}
     with pytest.raises((ValueError, TypeError), match=message):
-        rf.ridge_aggregate(**good | change)
+        rf.ridge_aggregate(**given | floats)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -156,8 +159,7 @@ def test_export_and_tensors_without_values():
     exported = torch.export.export(Weights(), (queries + 1,)).module()
     assert exported(queries).equal(weights(queries))
     assert weights(queries.numpy()[::-1][::-1]).tolist() == weights(queries).tolist()
-    with pytest.raises((ValueError, RuntimeError)):
-        torch.func.functionalize(weights)(queries)
+    torch.testing.assert_close(torch.func.functionalize(weights)(queries), weights(queries))
     with pytest.raises(ValueError, match="contiguous float32"):
         torch.ops.romo_fast.ridge(queries.bfloat16(), pool, None, ids, 0.1, 0)
 
