@@ -1,5 +1,9 @@
 """The shapes and data that the kernels are timed on."""
 
+import ast
+import re
+import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,8 +11,11 @@ import numpy as np
 import pandas as pd
 
 import romo_fast as rf
+from benchmarks.timing import OUT
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+EMBEDDINGS, SENTENCES = OUT / "sentences.npy", 21_000
 
 
 class Case(NamedTuple):
@@ -52,6 +59,15 @@ SEARCH = [
     Case("gaussian", 3_200, 5126, 128),
     Case("low rank", 3_200, 5126, 128, 1, "inner"),
     Case("gaussian", 3_200, 5126, 128, 100),
+    Case("decaying", 50_000, 256, 1),
+    Case("decaying", 50_000, 256, 256),
+    Case("steep", 50_000, 256, 1),
+    Case("steep", 50_000, 256, 256),
+    Case("decaying", 20_000, 768, 16, 10, "inner"),
+    Case("steep", 20_000, 768, 256, 100, "cosine"),
+    Case("sentences", 20_000, 384, 1, 10, "cosine"),
+    Case("sentences", 20_000, 384, 256, 10, "cosine"),
+    Case("sentences", 20_000, 384, 256, 100, "inner"),
     Case("Concrete_Data.csv", 774, 9, 256),
     Case("winequality-red.csv", 1_343, 12, 256),
     Case("ENB2012_data.xlsx", 512, 10, 256, 10, "cosine"),
@@ -71,6 +87,7 @@ BUILD = [
     Case("gaussian", 200_000, 32, 2048),
     Case("gaussian", 30_000, 138, 2048),
     Case("gaussian", 540, 5126, 2048, 10, "cosine"),
+    Case("sentences", 18_000, 384, 2048, 10, "cosine"),
 ]
 
 RIDGE = [
@@ -98,15 +115,18 @@ SCALING = [
 
 
 def available(cases: list[Case]) -> list[Case]:
-    """Without the cases on real tables that are not at hand."""
-    return [case for case in cases if "." not in case.data or (DATA / case.data).exists()]
+    """Without the cases on real data that is not at hand."""
+    absent = {case.data for case in cases if "." in case.data and not (DATA / case.data).exists()}
+    if not EMBEDDINGS.exists() and not find_spec("sentence_transformers"):
+        absent.add("sentences")
+    return [case for case in cases if case.data not in absent]
 
 
 def pool_and_queries(case: Case, seed: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
     count = case.rows + case.batch
-    if "." in case.data:
-        rows = _real_table(case.data)
+    if "." in case.data or case.data == "sentences":
+        rows = _sentence_embeddings() if case.data == "sentences" else _real_table(case.data)
         rows = rows[np.argsort(rng.permutation(len(rows)) >= case.rows, kind="stable")]
     else:
         rows = _generate(case.data, count, case.width, rng)
@@ -127,6 +147,10 @@ def _generate(kind: str, count: int, width: int, rng: np.random.Generator) -> np
             return around(count // 100, 1e-5)
         case "low rank":
             return noise[:, :6] @ rng.normal(size=(6, width)) + 0.01 * noise
+        case "decaying" | "steep":  # axis i has a variance of 1 / i, or of 1 / i²
+            scales = np.arange(1, width + 1) ** (-0.5 if kind == "decaying" else -1.0)
+            axes = np.linalg.qr(rng.normal(size=(width, width)))[0]
+            return noise @ (scales[:, None] * axes).astype(np.float32)
         case "badly scaled":
             return (noise + 50 * rng.random(width)) * 10 ** rng.uniform(-3, 3, width)
         case "outliers":
@@ -144,3 +168,25 @@ def _real_table(name: str) -> np.ndarray:
     parts = [(numbers - numbers.mean()) / (numbers.std() + 1e-12)]
     parts += [pd.get_dummies(text[column]) for column in text if text[column].nunique() < 24]
     return pd.concat(parts, axis=1).to_numpy(np.float32)
+
+
+def _sentence_embeddings() -> np.ndarray:
+    """Of distinct sentences from the docstrings of Python and SciPy. Made once, and kept."""
+    if not EMBEDDINGS.exists():
+        from sentence_transformers import SentenceTransformer
+
+        library = Path(sysconfig.get_path("stdlib"))
+        scipy = Path(sysconfig.get_path("platlib")) / "scipy"
+        files = [*library.glob("*.py"), *library.glob("[!st]*/*.py"), *scipy.rglob("*.py")]
+        sentences = {sentence: None for file in sorted(files) for sentence in _sentences(file)}
+        OUT.mkdir(exist_ok=True)
+        encoder = SentenceTransformer(ENCODER, model_kwargs={"use_kernels": False})
+        np.save(EMBEDDINGS, encoder.encode(list(sentences)[:SENTENCES]))
+    return np.load(EMBEDDINGS)
+
+
+def _sentences(source: Path) -> list[str]:
+    documented = ast.Module, ast.ClassDef, ast.FunctionDef
+    nodes = [n for n in ast.walk(ast.parse(source.read_bytes())) if isinstance(n, documented)]
+    text = " ".join(word for node in nodes for word in (ast.get_docstring(node) or "").split())
+    return re.findall(r"[A-Z][^.]{20,120}\.", text)

@@ -36,6 +36,26 @@ def faiss_flat(pool: np.ndarray, similarity: str, k: int, batch: int) -> Setting
         yield partial(build, 2**31 - 1)
 
 
+def faiss_panorama(pool: np.ndarray, similarity: str, k: int, batch: int) -> Settings:
+    """On rows rotated to their principal axes. The queries' rotation is part of the search."""
+    width = pool.shape[1]
+
+    def build(levels: int) -> Search:
+        rows = torch.from_numpy(_prepared(pool, similarity))
+        sample = rows[:: 1 + len(rows) // 20_000]
+        centre = sample.mean(0) * (similarity != "inner")
+        axes = torch.linalg.eigh((sample - centre).T @ (sample - centre))[1].flip(1)
+        kind = faiss.IndexFlatIPPanorama if similarity == "inner" else faiss.IndexFlatL2Panorama
+        index = kind(width, levels, 512)
+        index.add(((rows - centre) @ axes).numpy())
+        return lambda queries: index.search(
+            ((torch.from_numpy(_prepared(queries, similarity)) - centre) @ axes).numpy(), k
+        )
+
+    if 16 <= width < len(pool):  # with more columns than rows, rotating costs more than a scan
+        yield from (partial(build, levels) for levels in (8, 16))
+
+
 def torch_topk(pool: np.ndarray, similarity: str, k: int, batch: int) -> Settings:
     def build(tile: int) -> Search:
         rows = torch.from_numpy(_prepared(pool, similarity))
@@ -78,5 +98,6 @@ SEARCH_PEERS = {
     "pykdtree": pykdtree,
     "FAISS": faiss_flat,
     "torch": torch_topk,
+    "Panorama": faiss_panorama,
     "scikit-learn": scikit_learn,
 }
