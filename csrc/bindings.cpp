@@ -30,32 +30,55 @@ std::vector<std::string> instruction_sets() {
 
 void use_instruction_set(size_t position) { kernels = cpu::supported_kernels().at(position); }
 
-Matrix matrix(const Array<float>& array) { return {array.data(), array.shape(0), array.shape(1)}; }
-
-std::unique_ptr<cpu::Index> build_index(const Array<float>& pool, int similarity, double sigma) {
-  const Matrix rows = matrix(pool);
-  py::gil_scoped_release unlocked;
-  return kernels->build_index(rows, static_cast<Similarity>(similarity), sigma);
+// Of a contiguous 2-D array of float32 or float64.
+Rows rows_of(const py::array& array) {
+  return {array.data(), array.shape(0), array.shape(1), array.itemsize() == 8};
 }
 
-py::tuple search(const cpu::Index& index, const Array<float>& queries, int64_t k,
-                 const std::optional<Array<int64_t>>& exclude) {
-  const Matrix rows = matrix(queries);
-  Array<float> scores({rows.rows, k});
-  Array<int64_t> ids({rows.rows, k});
-  const SearchRequest request{rows, k, exclude ? exclude->data() : nullptr, scores.mutable_data(),
-                              ids.mutable_data()};
-  if (rows.rows > 0) {
+template <class T>
+const T* data_of(const std::optional<py::array>& array) {
+  return array ? static_cast<const T*>(array->data()) : nullptr;
+}
+
+std::unique_ptr<cpu::Index> build_index(const py::array& pool, int similarity) {
+  const Rows rows = rows_of(pool);
+  py::gil_scoped_release unlocked;
+  return kernels->build_index(rows, static_cast<Similarity>(similarity));
+}
+
+// Scores and ids. `keys` may be null.
+py::tuple answer(const cpu::Index& index, const cpu::Search& search, double* keys) {
+  Array<float> scores({search.queries.rows, search.k});
+  Array<int64_t> ids({search.queries.rows, search.k});
+  const cpu::Answer answer{scores.mutable_data(), ids.mutable_data(), keys};
+  if (search.queries.rows > 0) {
     py::gil_scoped_release unlocked;
-    index.search(request);
+    index.search(search, answer);
   }
   return py::make_tuple(scores, ids);
 }
 
-Array<float> copy_pool(const cpu::Index& index) {
-  Array<float> pool({index.rows, index.width});
-  index.copy_pool(pool.mutable_data());
-  return pool;
+py::tuple search(const cpu::Index& index, const py::array& queries, int64_t k, double sigma) {
+  return answer(index, {rows_of(queries), k, sigma}, nullptr);
+}
+
+// For one part of a larger pool: scores, ids, and the keys by which the parts' answers merge.
+py::tuple search_part(const cpu::Index& index, const py::array& queries, int64_t k, double sigma,
+                      int64_t ranked_as, const std::optional<py::array>& allowed,
+                      const std::optional<py::array>& removed_at, uint32_t removals,
+                      int64_t passing) {
+  const cpu::Filter filter{data_of<uint8_t>(allowed), data_of<uint32_t>(removed_at), removals,
+                           passing};
+  Array<double> keys({queries.shape(0), static_cast<py::ssize_t>(k)});
+  const py::tuple found =
+      answer(index, {rows_of(queries), k, sigma, ranked_as, filter}, keys.mutable_data());
+  return py::make_tuple(found[0], found[1], keys);
+}
+
+py::array copy_rows(const cpu::Index& index) {
+  py::array rows(py::dtype(index.doubles ? "float64" : "float32"), {index.rows, index.width});
+  index.copy_rows(rows.mutable_data());
+  return rows;
 }
 
 // (queries, pool, labels, ids, saved), (batch, pool rows, width, k), ridge, normalisation
@@ -111,9 +134,10 @@ PYBIND11_MODULE(_core, module) {
   py::class_<cpu::Index>(module, "Index")
       .def(py::init(&build_index))
       .def("search", search)
+      .def("search_part", search_part)
       .def("tracker", &cpu::Index::tracker, py::keep_alive<0, 1>())
-      .def("pool", copy_pool)
-      .def_readonly("sigma", &cpu::Index::sigma)
+      .def("rows", copy_rows)
+      .def_readonly("spread", &cpu::Index::spread)
       .def_property_readonly("nbytes", &cpu::Index::bytes)
       .def_property_readonly("layout", &cpu::Index::layout);
 }

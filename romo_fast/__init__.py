@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from romo_fast.cluster import improve_parquet
     from romo_fast.io import read_table, write_table
     from romo_fast.model import Model, fit, load
+    from romo_fast.neighbors import NeighborsTransformer
     from romo_fast.report import write_report
     from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
 
 __all__ = [
     "Index",
     "Model",
+    "NeighborsTransformer",
     "fit",
     "guided",
     "improve_parquet",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "retrieval": ("Index", "ridge_aggregate", "ridge_weights"),
+    "neighbors": ("NeighborsTransformer",),
     "io": ("read_table", "write_table"),
     "model": ("Model", "fit", "load"),
     "report": ("write_report",),

@@ -7,9 +7,7 @@
 // `Real` is a double, or a vector that holds one query in each lane.
 #pragma once
 
-#include <cmath>
-
-#include "common/views.h"
+#include "common/arithmetic.h"
 
 namespace romo {
 
@@ -24,14 +22,6 @@ ROMO_SHARED int64_t ridge_system_size(int64_t k) { return triangle(k) + 2 * k + 
 // The doubles saved for a batch. Up to 8 queries are interleaved, so the count is rounded up.
 ROMO_SHARED int64_t ridge_saved_size(int64_t queries, int64_t k) {
   return (queries + 7) / 8 * 8 * ridge_system_size(k);
-}
-
-ROMO_SHARED double square_root(double x) { return sqrt(x); }
-
-template <class Vector>
-ROMO_SHARED Vector square_root(Vector v) {
-  for (unsigned i = 0; i < sizeof v / sizeof(double); ++i) v[i] = sqrt(v[i]);
-  return v;
 }
 
 template <class Real>
@@ -67,7 +57,7 @@ struct RidgeSystem {
   ROMO_SHARED Real shift(double ridge) const {
     Real trace{};
     for (int64_t i = 0; i < k; ++i) trace += matrix[triangle(i) + i];
-    return larger(0x1p-50 * trace, Real{} + ridge);
+    return larger(Real{} + ridge, 0x1p-50 * trace);
   }
 
   // The diagonal entry of L's column j.
@@ -75,7 +65,7 @@ struct RidgeSystem {
     Real* row = matrix + triangle(j);
     Real square = row[j] + shift;
     for (int64_t c = 0; c < j; ++c) square -= row[c] * row[c];
-    row[j] = 1.0 / square_root(larger(square, shift));
+    row[j] = 1.0 / square_root(larger(shift, square));
   }
 
   // Column j of L, for several rows at once so that their sums overlap in time.
@@ -121,9 +111,6 @@ struct RidgeSystem {
   }
 
  private:
-  static ROMO_SHARED Real absolute(Real x) { return x < 0 ? -x : x; }
-  static ROMO_SHARED Real larger(Real a, Real b) { return a < b ? b : a; }
-
   // x <- (L L')^-1 x
   ROMO_SHARED void solve(Real* x) const {
     for (int64_t i = 0; i < k; ++i) {

@@ -18,20 +18,29 @@ using std::int64_t;
 enum class Similarity { kRbf, kInner, kCosine };
 enum class Normalization { kAffine, kL1, kSum };
 
+// Contiguous rows of float32 or of float64.
+struct Rows {
+  const void* data;
+  int64_t rows, width;
+  bool doubles;
+
+  ROMO_SHARED int64_t row_bytes() const { return width * (doubles ? 8 : 4); }
+  template <class T>
+  ROMO_SHARED const T* row(int64_t i) const {
+    return reinterpret_cast<const T*>(static_cast<const char*>(data) + i * row_bytes());
+  }
+  ROMO_SHARED Rows slice(int64_t first, int64_t count) const {
+    return {row<char>(first), count, width, doubles};
+  }
+};
+
 // Contiguous rows of float32.
 struct Matrix {
   const float* data;
   int64_t rows, width;
 
   ROMO_SHARED const float* row(int64_t i) const { return data + i * width; }
-};
-
-struct SearchRequest {
-  Matrix queries;
-  int64_t k;
-  const int64_t* exclude;  // one pool row per query, or null
-  float* scores;           // queries x k
-  int64_t* ids;            // queries x k
+  ROMO_SHARED Rows as_rows() const { return {data, rows, width, false}; }
 };
 
 struct RidgeProblem {

@@ -15,7 +15,7 @@ set(ROMO_PLAIN_VECTOR_BYTES "" CACHE STRING
   "For testing: build the portable kernels without intrinsics, on vectors of this many bytes")
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  set(avx2 "avx2,fma,bmi")
+  set(avx2 "avx2,fma,bmi,popcnt")
   set(avx512 "${avx2},avx512f,avx512bw,avx512dq,avx512vl")
   add_kernels(avx2 32 ROMO_X86_BITS=256 ROMO_FEATURES="${avx2}")
   add_kernels(avx512 64 ROMO_X86_BITS=512 ROMO_FEATURES="${avx512}")

@@ -14,6 +14,7 @@
 #include <numeric>
 #include <stdexcept>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/buffer.h"
 #include "cpu/parallel.h"
@@ -44,31 +45,28 @@ namespace romo::cpu {
 namespace {
 
 // A tree, unless trying it shows that a scan would be faster.
-template <Similarity kSimilarity>
-Index* tree_if_faster(Matrix pool, const Ranking& ranking) {
+template <Similarity kSimilarity, class T>
+Index* tree_if_faster(Rows pool, double spread) {
   constexpr int64_t kTypicalK = 10;
-  auto* tree = new TreeIndex<kSimilarity>(pool, ranking);
+  auto* tree = new TreeIndex<kSimilarity, T>(pool, spread);
   if (tree->cycles(kTypicalK) < ScanIndex::cycles(pool.rows, pool.width, kTypicalK)) return tree;
   delete tree;
   return nullptr;
 }
 
-std::unique_ptr<Index> build_index(Matrix pool, Similarity similarity, double sigma) {
-  const double pool_spread = spread(pool);
-  if (sigma == 0) sigma = pool_spread;
-  const Ranking ranking(similarity, sigma, pool.rows);
-  std::unique_ptr<Index> index;
-  if (pool.width <= kMaxTreeWidth) {
-    index.reset(similarity == Similarity::kRbf ? tree_if_faster<Similarity::kRbf>(pool, ranking)
-                : similarity == Similarity::kInner
-                    ? tree_if_faster<Similarity::kInner>(pool, ranking)
-                    : tree_if_faster<Similarity::kCosine>(pool, ranking));
-  }
-  if (!index) index.reset(new ScanIndex(pool, ranking, pool_spread));
-  index->rows = pool.rows;
-  index->width = pool.width;
-  index->sigma = sigma;
-  return index;
+template <class T>
+Index* tree_if_faster(Rows pool, Similarity similarity, double spread) {
+  return similarity == Similarity::kRbf     ? tree_if_faster<Similarity::kRbf, T>(pool, spread)
+         : similarity == Similarity::kInner ? tree_if_faster<Similarity::kInner, T>(pool, spread)
+                                            : tree_if_faster<Similarity::kCosine, T>(pool, spread);
+}
+
+std::unique_ptr<Index> build_index(Rows pool, Similarity similarity) {
+  const double spread = checked_spread(pool);
+  Index* const tree = pool.width > kMaxTreeWidth ? nullptr
+                      : pool.doubles             ? tree_if_faster<double>(pool, similarity, spread)
+                                                 : tree_if_faster<float>(pool, similarity, spread);
+  return std::unique_ptr<Index>(tree ? tree : new ScanIndex(pool, similarity, spread));
 }
 
 void ridge_forward(const RidgeProblem& problem, const RidgeOutputs& outputs) {
@@ -81,17 +79,15 @@ void ridge_backward(const RidgeProblem& problem, const RidgeOutputs& upstream,
 }
 
 int64_t peak_operations(int64_t repeats) {
-  constexpr int kPairs = 128;
-  alignas(64) int16_t codes[kTileQueries * 2 * kPairs] = {};
-  alignas(64) int32_t block[kPairs * kBlockRows] = {};
-  const uint32_t terms[kBlockRows] = {};
+  constexpr int kWords = 128;
+  alignas(64) uint32_t tile[2 * kWords * kTileQueries] = {}, block[kWords * kBlockRows] = {};
   for (int64_t i = 0; i < repeats; ++i) {
-    asm volatile("" : : "r"(codes), "r"(block) : "memory");
-    Floats dots[kTileQueries][2];
-    multiply_tile(codes, terms, block, terms, kPairs, dots);
+    asm volatile("" : : "r"(tile), "r"(block) : "memory");
+    Words dots[kTileQueries][2];
+    multiply_tile<ByteCodes>(tile, block, kWords, dots);
     asm volatile("" : : "r"(dots) : "memory");
   }
-  return repeats * kTileQueries * kBlockRows * kPairs * 4;
+  return repeats * kTileQueries * kBlockRows * kWords * 8;
 }
 
 }  // namespace

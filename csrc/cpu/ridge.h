@@ -135,9 +135,9 @@ class RidgeKernel {
       double check = products[triangle(k_)];
       for (int64_t i = 0; i < k_; ++i) check += products[triangle(i) + i];
       if (std::isfinite(check)) return;
-      checked_squared_length(problem_.queries, q, "queries");
+      checked_squared_length(problem_.queries.as_rows(), q, "queries");
       for (int64_t i = 0; i < k_; ++i)
-        checked_squared_length(problem_.pool, neighbours.ids[i], "pool");
+        checked_squared_length(problem_.pool.as_rows(), neighbours.ids[i], "pool");
     });
     if (affine_) std::fill_n(system.solution, k_, splat(1.0));
     system.forward(problem_.ridge);

@@ -1,270 +1,191 @@
-// Exact search by a full scan: screen every row through the sketch, then rescore in float64 the
-// few that the bounds cannot rule out.
+// Exact search by a scan: screen every row through a sketch, then rank in float64 the few that the
+// bounds cannot rule out. Weak bounds, as among near-duplicates, cost time and never correctness.
+//
+// The index tries some of its rows as queries to choose its sketches. The *whole* sketch has every
+// column, in bytes unless those leave too many rows to rank. A *prefix* of the principal axes is
+// scanned first if that pays, and a query for which it rules out too little starts again.
 #pragma once
 
-#include "cpu/best_k.h"
-#include "cpu/sketch.h"
+#include "cpu/engine.h"
+#include "cpu/prefix.h"
+#include "cpu/scan.h"
 
 namespace romo::cpu {
 namespace {
 
-class ScanIndex final : public Index {
+class ScanIndex final : public Engine {
  public:
-  static constexpr int kAtOnce = 4;  // rows that are rescored together
-
-  ScanIndex(Matrix pool, const Ranking& ranking, double spread)
-      : ranking_(ranking),
-        copy_(pool.rows * pool.width),
-        pool_{copy_.at(0), pool.rows, pool.width},
-        sketch_(fill_copy(pool), ranking.similarity, spread),
-        origin_{std::vector<double>(pool.width), 1} {}
+  ScanIndex(Rows given, Similarity similarity, double spread)
+      : Engine(given, similarity, spread), pool(given, similarity), frame_(pool, spread) {
+    whole_.sketch = std::make_unique<Sketch>(pool, frame_, false);
+    if (rows < kWorthProbing) return;
+    const std::vector<Probe> probes = probe(whole_);
+    const int64_t words = whole_.sketch->words;
+    if (batch_cycles(whole_) > batch_cycles(2 * words, 2 * kProbeK)) {
+      try_instead(whole_, std::make_unique<Sketch>(pool, frame_, true));
+    }
+    if (whole_.sketch->shorts) return;  // which leave no memory for more
+    Padded axes = choose_prefix(
+        pool, frame_, probes, batch_cycles(whole_), [&](int64_t columns, double ranked) {
+          return batch_cycles(ceil_div(columns, 4), ranked) + columns * width / (2.0 * kFloats);
+        });
+    if (axes.rows)
+      try_instead(prefix_, std::make_unique<Sketch>(pool, frame_, false, std::move(axes)));
+  }
 
   // About what one query costs in a large batch.
   static double cycles(int64_t rows, int64_t width, int64_t k) {
-    return rows * (width + 8.0) / (4 * kFloats) + k * (300.0 + width / 2);
+    return sweep_cycles(rows, ceil_div(width, 4), kLargeBatch) + 1000 + k * 6 * Pool::cycles(width);
   }
 
-  void search(const SearchRequest& request) const override {
-    select(request, [&](int64_t query, BestK& best) { answer(request, query, ranking_, best); });
-  }
-
-  // Calls deliver(query, its best k ranks), on any thread.
-  void select(const SearchRequest& request,
-              const std::function<void(int64_t, BestK&)>& deliver) const {
-    const int64_t count = request.queries.rows, k = request.k;
-    const int64_t threads = threads_for((count + 3) * cycles(rows, width, k));
-    // A group of queries shares one pass over the pool. Too few groups to occupy the threads
-    // split the pool into slices instead, at the price of selecting k rows from each.
-    const int64_t largest = std::clamp<int64_t>(32768 / k, kTileQueries, 96);
-    const int64_t slices = std::clamp<int64_t>(threads / ceil_div(count, 12), 1,
-                                               ceil_div(rows, std::max<int64_t>(16 * k, 64)));
-    const int64_t teams = ceil_div(threads, slices);
-    const int64_t groups = std::min(count, round_up(ceil_div(count, largest), teams));
-    const Buffer<double> partial(slices > 1 ? count * slices * k : 0);
-
-    run_tasks(groups * slices, threads, [&](int64_t task) {
-      const int64_t group = task / slices, slice = task % slices, first = count * group / groups;
-      Group scan(*this, request, first, count * (group + 1) / groups - first);
-      scan.screen(sketch_.blocks * slice / slices, sketch_.blocks * (slice + 1) / slices);
-      for (Query& query : scan.queries) {
-        rescore(query);
-        if (slices == 1) {
-          deliver(query.number, query.best);
-        } else {
-          double* out = partial.at((query.number * slices + slice) * k);
-          query.best.take([&](int64_t position, double rank) { out[position] = rank; });
-        }
-      }
-    });
-    if (slices == 1) return;
-    const Buffer<double> merged(BestK::size(k));
-    for (int64_t q = 0; q < count; ++q) {
-      BestK best(merged.at(0), k);
-      for (int64_t i = 0; i < slices * k; ++i) best.insert(partial[q * slices * k + i]);
-      deliver(q, best);
+  void select(const Search& search, const Ranking& ranking, double* ranks) const override {
+    const int64_t count = search.queries.rows;
+    std::vector<int64_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    const double whole = sweep_cycles(rows, whole_.sketch->words, count),
+                 each = Pool::cycles(width);
+    const double prefix = prefix_.sketch ? sweep_cycles(rows, prefix_.sketch->words, count) : whole;
+    if (search.filter.allowed && search.filter.count * each < prefix + 4 * search.k * each) {
+      return rank_all(search, ranking, ranks);
     }
-  }
-
-  // Inserts the exact ranks of row_at(0) ... row_at(count - 1).
-  template <class RowAt>
-  ROMO_INLINE void rank_rows(const float* query, double inverse_length, int64_t count, RowAt row_at,
-                             BestK& best) const {
-    const bool rbf = ranking_.similarity == Similarity::kRbf;
-    for (int64_t first = 0; first < count; first += kAtOnce) {
-      const int64_t some = std::min<int64_t>(kAtOnce, count - first);
-      const float* chosen[kAtOnce];
-      double keys[kAtOnce];
-      for (int64_t i = 0; i < kAtOnce; ++i) {
-        chosen[i] = pool_.row(row_at(first + std::min(i, some - 1)));
-      }
-      rbf ? measure<true, kAtOnce>(query, chosen, width, keys)
-          : measure<false, kAtOnce>(query, chosen, width, keys);
-      for (int64_t i = 0; i < some; ++i) {
-        const int64_t row = row_at(first + i);
-        if (ranking_.similarity == Similarity::kCosine) {
-          keys[i] *= sketch_.inverse_lengths[row] * inverse_length;
-        }
-        best.insert(ranking_.rank(rbf ? keys[i] : -keys[i], row));
-      }
+    if (prefix + (prefix_.ranked - whole_.ranked) * std::sqrt(search.k / double{kProbeK}) * each <
+            whole &&
+        prefix_.sketch) {
+      const int64_t budget = whole / each + 4 * search.k;
+      numbers = scan(*prefix_.sketch, search, ranking, numbers, budget, ranks);
     }
+    if (!numbers.empty()) scan(*whole_.sketch, search, ranking, numbers, kMaxRows, ranks);
   }
 
   std::unique_ptr<Index> tracker() const override;
-  const Ranking& ranking() const { return ranking_; }
-  Matrix pool() const { return pool_; }
-  void copy_pool(float* out) const override { std::copy_n(pool_.data, rows * width, out); }
-  int64_t bytes() const override { return copy_.bytes() + sketch_.bytes() + 16 * width; }
-  const char* layout() const override { return "scan"; }
+  void copy_rows(void* out) const override {
+    memcpy(out, pool.rows.data, rows * pool.rows.row_bytes());
+  }
+  int64_t bytes() const override {
+    const int64_t of_prefix = prefix_.sketch ? prefix_.sketch->bytes() : 0;
+    return pool.bytes() + whole_.sketch->bytes() + of_prefix + 8 * width;
+  }
+  std::string layout() const override {
+    return std::string(whole_.sketch->shorts ? "int16 scan" : "byte scan") +
+           (prefix_.sketch ? " after " + std::to_string(prefix_.sketch->axes.rows) + " axes" : "");
+  }
+
+  const Pool pool;
 
  private:
-  struct Candidate {
-    int32_t row;
-    float dot;
+  static constexpr int64_t kWorthProbing = 128;         // rows
+  static constexpr int64_t kProbes = 12, kProbeK = 11;  // each finds itself first
+  static constexpr int64_t kLargeBatch = 96;            // queries that share a pass at most
+
+  struct Tier {
+    std::unique_ptr<Sketch> sketch;
+    double ranked = 0;  // rows, for a typical query
   };
 
-  struct Query {
-    Screen screen;
-    Lowest<Floats> ceilings;  // of the candidates' levels; the k-th sets the screen
-    BestK best;               // of the rescored candidates' ranks
-    Candidate* candidates;
-    int64_t pending, capacity;
-    int64_t number, excluded;
-    const float* values;
-    double inverse_length;
-    uint32_t terms;
-  };
+  // What one of `count` queries spends on the products. Fetching a block costs as much as
+  // multiplying it with four queries.
+  static double sweep_cycles(int64_t rows, int64_t words, int64_t count) {
+    return rows * (words + 3.0) / (2 * kFloats) * (1 + 4.0 / std::min(count, kLargeBatch));
+  }
+  double batch_cycles(int64_t words, double ranked) const {
+    return sweep_cycles(rows, words, kLargeBatch) + ranked * Pool::cycles(width);
+  }
+  double batch_cycles(const Tier& tier) const {
+    return batch_cycles(tier.sketch->words, tier.ranked);
+  }
 
-  // Some queries and their scratch memory.
-  struct Group {
-    const ScanIndex& index;
-    const int64_t list, capacity;
-    Buffer<int16_t> codes;
-    Buffer<float> ceilings;
-    Buffer<double> ranks;
-    Buffer<Candidate> candidates;
-    std::vector<Query> queries;
-
-    Group(const ScanIndex& index, const SearchRequest& request, int64_t first, int64_t count)
-        : index(index),
-          list(Lowest<Floats>::size(request.k)),
-          capacity(6 * request.k + 4 * kBlockRows),
-          codes(count * 2 * index.sketch_.pairs),
-          ceilings(count * list),
-          ranks(count * BestK::size(request.k)),
-          candidates(count * capacity) {
-      const Buffer<float> scratch(index.width);
-      queries.reserve(count);
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t number = first + i;
-        const float* values = request.queries.row(number);
-        const double inverse =
-            inverse_length(checked_squared_length(request.queries, number, "queries"));
-        queries.push_back({Screen(index.sketch_, index.ranking_, index.origin_, values, inverse,
-                                  scratch.at(0), codes.at(i * 2 * index.sketch_.pairs)),
-                           {ceilings.at(i * list), request.k},
-                           {ranks.at(i * BestK::size(request.k)), request.k},
-                           candidates.at(i * capacity),
-                           0,
-                           capacity,
-                           number,
-                           request.exclude ? request.exclude[number] : -1,
-                           values,
-                           inverse,
-                           own_terms(codes.at(i * 2 * index.sketch_.pairs), index.sketch_.pairs)});
-      }
+  std::vector<Probe> probe(Tier& tier) const {
+    const Search search{pool.rows, kProbeK};
+    const Ranking ranking(similarity, 0, rows);
+    int64_t numbers[kProbes];
+    for (int i = 0; i < kProbes; ++i) numbers[i] = sampled_row(i, kProbes, rows);
+    Scan scan(*tier.sketch, search, ranking, numbers, kProbes, rows, kMaxRows);
+    scan.run(0, rows, nullptr);
+    std::vector<Probe> probes;
+    for (const Shortlist& list : scan.lists) {
+      probes.push_back({list.query, frame_.levels(list.query).ceiling(list.best.worst())});
+      tier.ranked += static_cast<double>(list.ranked) / kProbes;
     }
+    return probes;
+  }
 
-    // Every tile of queries passes over a few blocks while they are in the nearest cache.
-    void screen(int64_t begin, int64_t end) {
-      const int64_t pairs = index.sketch_.pairs, count = queries.size();
-      const int64_t cached = ceil_div(4096, pairs * kBlockRows);
-      for (int64_t block = begin; block < end; block += cached) {
-        for (int64_t q = 0; q < count; q += kTileQueries) {
-          index.screen_tile<kTileQueries>(&queries[q], count - q, codes.at(q * 2 * pairs), block,
-                                          std::min(block + cached, end));
-        }
+  // Fills `place` with the sketch if that beats the whole one.
+  void try_instead(Tier& place, std::unique_ptr<Sketch> sketch) {
+    Tier tier{std::move(sketch)};
+    probe(tier);
+    if (batch_cycles(tier) < batch_cycles(whole_)) place = std::move(tier);
+  }
+
+  // For a mask that leaves too few rows to be worth screening.
+  void rank_all(const Search& search, const Ranking& ranking, double* ranks) const {
+    const std::vector<int32_t> passing = passing_rows(search.filter);
+    const double cycles = search.filter.count * Pool::cycles(width);
+    run_ranges(search.queries.rows, cycles, [&](int64_t begin, int64_t end) {
+      const Buffer<double> memory(BestK::size(search.k));
+      for (int64_t q = begin; q < end; ++q) {
+        BestK best(memory.at(0), search.k);
+        pool.rank({search.queries, q}, passing.data(), search.filter.count, ranking, best);
+        best.take(ranks + q * search.k);
       }
-    }
-  };
-
-  Matrix fill_copy(Matrix pool) {
-    run_ranges(pool.rows, pool.width, [&](int64_t begin, int64_t end) {
-      std::copy(pool.row(begin), pool.row(end), copy_.at(begin * pool.width));
     });
-    return pool_;
   }
 
-  template <int kQueries>
-  __attribute__((noinline)) void screen_tile(Query* queries, int64_t count, const int16_t* codes,
-                                             int64_t begin, int64_t end) const {
-    if constexpr (kQueries > 1) {
-      if (count < kQueries) return screen_tile<kQueries - 1>(queries, count, codes, begin, end);
-    }
-    uint32_t terms[kQueries];
-    for (int q = 0; q < kQueries; ++q) terms[q] = queries[q].terms;
-    for (int64_t block = begin; block < end; ++block) {
-      Floats products[kQueries][2];
-      multiply_tile(codes, terms, sketch_.block(block), sketch_.terms.at(block * kBlockRows),
-                    sketch_.pairs, products);
-      Ints all_rejected = ~Ints{};
-      ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
-        ROMO_UNROLL for (int half = 0; half < 2; ++half) {
-          all_rejected &= rejects(queries[q], block, half, products[q][half]);
-        }
+  // Answers the queries with these numbers, and returns those that would exceed the budget.
+  std::vector<int64_t> scan(const Sketch& sketch, const Search& search, const Ranking& ranking,
+                            const std::vector<int64_t>& numbers, int64_t budget,
+                            double* ranks) const {
+    const int64_t count = numbers.size(), k = search.k;
+    const double cycles = sweep_cycles(rows, sketch.words, count);
+    // Gathering a mask's rows into blocks of their own costs about a cycle a word.
+    const double gathering = sketch.words / static_cast<double>(std::min(count, kLargeBatch));
+    const bool gathered =
+        search.filter.allowed && search.filter.count * (cycles / rows + gathering) < cycles;
+    const auto subset = gathered ? passing_rows(search.filter) : std::vector<int32_t>();
+    const int64_t length = gathered ? search.filter.count : rows;
+
+    // A group of queries shares one pass. Too few groups to occupy the threads split the rows into
+    // slices instead, at the price of selecting k from each.
+    const int64_t threads = threads_for(count * (cycles + 2 * k * Pool::cycles(width)));
+    const int64_t tiles = ceil_div(count, kTileQueries), blocks = ceil_div(length, kBlockRows);
+    const int64_t slices =
+        std::clamp<int64_t>(threads / ceil_div(count, 12), 1, ceil_div(length, 16 * k + 64));
+    const bool cached = !gathered && sketch.bytes() < (256 << 10);  // so passes cost no fetching
+    const int64_t most = cached ? 1 : std::clamp<int64_t>(2048 / k, 1, kLargeBatch / kTileQueries);
+    const int64_t groups =
+        std::min(tiles, round_up(ceil_div(tiles, most), ceil_div(threads, slices)));
+    const Buffer<double> partial(slices > 1 ? count * slices * k : 0);
+    std::vector<char> abandoned(count * slices);
+
+    run_tasks(groups * slices, threads, [&](int64_t task) {
+      const int64_t group = task / slices, slice = task % slices;
+      const int64_t first = tiles * group / groups * kTileQueries;
+      const int64_t last = std::min(count, tiles * (group + 1) / groups * kTileQueries);
+      const int64_t begin = blocks * slice / slices * kBlockRows;
+      const int64_t end = std::min(length, blocks * (slice + 1) / slices * kBlockRows);
+      Scan scan(sketch, search, ranking, &numbers[first], last - first, end - begin,
+                budget / slices + 2 * k);
+      scan.run(begin, end, gathered ? subset.data() : nullptr);
+      for (int64_t i = first; i < last; ++i) {
+        Shortlist& list = scan.lists[i - first];
+        list.best.take(slices > 1 ? partial.at((i * slices + slice) * k) : ranks + numbers[i] * k);
+        abandoned[i * slices + slice] = list.abandoned;
       }
-      if (!all_set(all_rejected)) admit(queries, kQueries, block, products);
+    });
+
+    std::vector<int64_t> left;
+    const Buffer<double> memory(slices > 1 ? BestK::size(k) : 0);
+    for (int64_t i = 0; i < count; ++i) {
+      if (memchr(&abandoned[i * slices], true, slices)) left.push_back(numbers[i]);
+      if (slices == 1) continue;
+      BestK best(memory.at(0), k);
+      for (int64_t j = 0; j < slices * k; ++j) best.insert(partial[i * slices * k + j]);
+      best.take(ranks + numbers[i] * k);
     }
+    return left;
   }
 
-  ROMO_INLINE Ints rejects(const Query& query, int64_t block, int half, Floats dots) const {
-    const int64_t row = block * kBlockRows + half * kFloats;
-    return query.screen.rejects(dots, load<Floats>(sketch_.steps.at(row)),
-                                load<Floats>(sketch_.floors.at(row)));
-  }
-
-  // Makes candidates of the rows in a block that the screens let through.
-  __attribute__((noinline)) void admit(Query* queries, int count, int64_t block,
-                                       const Floats (*dots)[2]) const {
-    const int64_t first = block * kBlockRows;
-    const uint32_t present = ~uint32_t{0} >> (32 - std::min<int64_t>(kBlockRows, rows - first));
-    const bool cosine = ranking_.similarity == Similarity::kCosine;
-    uint32_t passed[kTileQueries], active = 0;
-    for (int q = 0; q < count; ++q) {
-      passed[q] = present & ~(lanes_set(rejects(queries[q], block, 0, dots[q][0])) |
-                              lanes_set(rejects(queries[q], block, 1, dots[q][1])) << kFloats);
-      active |= uint32_t{passed[q] != 0} << q;
-    }
-    for (; active; active &= active - 1) {
-      const int q = __builtin_ctz(active);
-      Query& query = queries[q];
-      float ceilings[kBlockRows];
-      for (int at = 0; at < kBlockRows; at += kFloats) {
-        const Floats levels =
-            query.screen.ceilings(dots[q][at / kFloats], load<Floats>(sketch_.steps.at(first + at)),
-                                  load<Floats>(sketch_.floors.at(first + at)));
-        memcpy(ceilings + at, &levels, sizeof levels);
-      }
-      for (uint32_t lanes = passed[q]; lanes; lanes &= lanes - 1) {
-        const int lane = __builtin_ctz(lanes);
-        if (first + lane == query.excluded) continue;
-        const float dot = load<float>(reinterpret_cast<const float*>(dots[q]) + lane);
-        query.candidates[query.pending++] = {static_cast<int32_t>(first + lane), dot};
-        const bool zero = cosine && sketch_.inverse_lengths[first + lane] == 0;
-        query.ceilings.insert(zero ? query.screen.ceiling_of_zero_vector() : ceilings[lane]);
-      }
-      query.screen.narrow_to(query.ceilings.worst());
-      if (query.pending + kBlockRows > query.capacity) {
-        drop_rejected(query);
-        if (2 * query.pending > query.capacity) rescore(query);  // a mass of near ties
-      }
-    }
-  }
-
-  void drop_rejected(Query& query) const {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < query.pending; ++i) {
-      const Candidate candidate = query.candidates[kept] = query.candidates[i];
-      kept += !query.screen.rejects(candidate.dot, sketch_.steps[candidate.row],
-                                    sketch_.floors[candidate.row]);
-    }
-    query.pending = kept;
-  }
-
-  // Moves the pending candidates to the list of exact ranks.
-  __attribute__((noinline)) void rescore(Query& query) const {
-    query.ceilings.trim();
-    query.screen.narrow_to(query.ceilings.worst());
-    drop_rejected(query);
-    const auto row_at = [&](int64_t i) -> int64_t { return query.candidates[i].row; };
-    rank_rows(query.values, query.inverse_length, query.pending, row_at, query.best);
-    query.pending = 0;
-  }
-
-  const Ranking ranking_;
-  const Buffer<float> copy_;
-  const Matrix pool_;
-  const Sketch sketch_;
-  const Frame origin_;
+  const Frame frame_;
+  Tier whole_, prefix_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
-// Vectors of the target's width, and every intrinsic that the kernels use.
+// Vectors of the target's width, and every intrinsic but those of integer_dots.h.
 #pragma once
 
-#include "common/views.h"
+#include "common/arithmetic.h"
 
 namespace romo::cpu {
 namespace {
@@ -38,6 +38,17 @@ ROMO_INLINE Vector load(const void* from) {
   Vector v;
   memcpy(&v, from, sizeof v);
   return v;
+}
+
+template <class Vector>
+ROMO_INLINE void store(void* to, Vector v) {
+  memcpy(to, &v, sizeof v);
+}
+
+ROMO_INLINE Ints lane_numbers() {
+  Ints numbers;
+  ROMO_UNROLL for (int i = 0; i < kFloats; ++i) numbers[i] = i;
+  return numbers;
 }
 
 ROMO_INLINE Doubles splat(double x) { return x - Doubles{}; }
@@ -82,7 +93,9 @@ ROMO_INLINE Doubles widen(const float* from) {
 #endif
 }
 
-// Fewer floats than a vector holds, followed by zeros. Nothing past them is read.
+ROMO_INLINE Doubles widen(const double* from) { return load<Doubles>(from); }
+
+// Up to a vector of floats, followed by zeros. Nothing past them is read.
 ROMO_INLINE Floats load_first(const float* from, int count) {
 #if ROMO_X86_BITS == 512
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
@@ -90,25 +103,22 @@ ROMO_INLINE Floats load_first(const float* from, int count) {
   return _mm256_maskload_ps(from, (Longs)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count));
 #else
   Floats v{};
-  ROMO_UNROLL for (int i = 0; i < kFloats - 1; ++i) v[i] = i < count ? from[i] : 0;
+  ROMO_UNROLL for (int i = 0; i < kFloats; ++i) {
+    if (i < count) memcpy(reinterpret_cast<float*>(&v) + i, from + i, sizeof(float));
+  }
   return v;
 #endif
 }
 
 // The lanes moved up by one, with `first` in lane 0.
-template <class Vector>
-ROMO_INLINE Vector shift_up(Vector v, Scalar<Vector> first) {
-#if ROMO_X86_BITS == 256
-  if constexpr (kLanes<Vector> == 4) {
-    return _mm256_shuffle_pd(_mm256_insertf128_pd(splat(first), _mm256_castpd256_pd128(v), 1), v,
-                             5);
-  } else {
-    const __m256 low = _mm256_insertf128_ps(splat(first), _mm256_castps256_ps128(v), 1);
-    return (Floats)_mm256_alignr_epi8((Longs)v, (Longs)low, 12);
-  }
+ROMO_INLINE Doubles shift_up(Doubles v, double first) {
+#if ROMO_X86_BITS == 512
+  return (Doubles)_mm512_alignr_epi64((Longs)v, (Longs)splat(first), 7);
+#elif ROMO_X86_BITS == 256
+  return _mm256_shuffle_pd(_mm256_insertf128_pd(splat(first), _mm256_castpd256_pd128(v), 1), v, 5);
 #else
-  Vector shifted = splat(first);
-  ROMO_UNROLL for (int i = 1; i < kLanes<Vector>; ++i) shifted[i] = v[i - 1];
+  Doubles shifted = splat(first);
+  ROMO_UNROLL for (int i = 1; i < kDoubles; ++i) shifted[i] = v[i - 1];
   return shifted;
 #endif
 }
@@ -131,8 +141,29 @@ template <class Vector>
 ROMO_INLINE Scalar<Vector> sum(Vector v) {
   return fold<true, Scalar<Vector>, kLanes<Vector>>(reinterpret_cast<const Scalar<Vector>*>(&v));
 }
-ROMO_INLINE double smallest(Doubles v) {
-  return fold<false, double, kDoubles>(reinterpret_cast<const double*>(&v));
+template <class Vector>
+ROMO_INLINE Scalar<Vector> smallest(Vector v) {
+  return fold<false, Scalar<Vector>, kLanes<Vector>>(reinterpret_cast<const Scalar<Vector>*>(&v));
+}
+
+// Cuts a and b into runs of kRun lanes, and deals out their even runs, or their odd ones, in turn.
+template <int kRun, bool kOdd, class Vector, int... kLane>
+ROMO_INLINE Vector deal(Vector a, Vector b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(
+      a, b, ((kLane & ~kRun) + kOdd * kRun + (kLane & kRun ? kLanes<Vector> : 0))...);
+}
+
+// Lane i is the sum of vectors[i], of which there are as many as lanes. Every lane is summed in the
+// same order. It overwrites the vectors.
+template <int kRun = 1, class Vector>
+ROMO_INLINE Vector sums(Vector* vectors) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<Vector>>();
+  ROMO_UNROLL for (int i = 0; i < kLanes<Vector> / kRun / 2; ++i) {
+    const Vector a = vectors[2 * i], b = vectors[2 * i + 1];
+    vectors[i] = deal<kRun, false>(a, b, kAll) + deal<kRun, true>(a, b, kAll);
+  }
+  if constexpr (2 * kRun < kLanes<Vector>) return sums<2 * kRun>(vectors);
+  return vectors[0];
 }
 
 // One bit for each lane in which a comparison held.
@@ -152,42 +183,56 @@ ROMO_INLINE uint32_t lanes_set(Mask mask) {
 #endif
 }
 
-ROMO_INLINE bool all_set(Ints mask) {
-#if ROMO_NEON
-  return vminvq_u32((uint32x4_t)mask) != 0;
+template <class Vector>
+ROMO_INLINE uint32_t lanes_at_most(Vector v, Scalar<Vector> limit) {
+#if ROMO_X86_BITS == 512
+  if constexpr (kLanes<Vector> == kFloats) return _mm512_cmp_ps_mask(v, splat(limit), _CMP_LE_OQ);
+  if constexpr (kLanes<Vector> == kDoubles) return _mm512_cmp_pd_mask(v, splat(limit), _CMP_LE_OQ);
+#endif
+  return lanes_set(v <= limit);
+}
+
+template <class Vector>
+ROMO_INLINE uint32_t first_lanes(int64_t count) {
+  return (1u << std::clamp<int64_t>(count, 0, kLanes<Vector>)) - 1;
+}
+
+#if ROMO_X86_BITS == 256
+// For each set of a vector's kCount lanes, their 32-bit parts' positions, four bits to each.
+template <int kCount>
+struct PackingOrders {
+  uint32_t of[1 << kCount] = {};
+  constexpr PackingOrders() {
+    for (int lanes = 0; lanes < 1 << kCount; ++lanes) {
+      for (int part = 7; part >= 0; --part) {
+        if (lanes >> (part * kCount / 8) & 1) of[lanes] = of[lanes] << 4 | part;
+      }
+    }
+  }
+};
+#endif
+
+// The chosen lanes, moved to the front.
+template <class Vector>
+ROMO_INLINE Vector packed(Vector v, uint32_t lanes) {
+#if ROMO_X86_BITS == 512
+  return (Vector)(kLanes<Vector> == kFloats
+                      ? _mm512_mask_compress_epi32((Longs)v, lanes, (Longs)v)
+                      : _mm512_mask_compress_epi64((Longs)v, lanes, (Longs)v));
+#elif ROMO_X86_BITS == 256
+  static constexpr PackingOrders<kLanes<Vector>> kOrders;
+  const Words order = (Words{} + kOrders.of[lanes]) >> Words{0, 4, 8, 12, 16, 20, 24, 28};
+  return (Vector)_mm256_permutevar8x32_epi32((Longs)v, (Longs)order);
 #else
-  return lanes_set(mask) == (1u << kFloats) - 1;
+  Scalar<Vector> front[kLanes<Vector>] = {};
+  ROMO_UNROLL for (int i = 0, count = 0; i < kLanes<Vector>; count += lanes >> i++ & 1) {
+    front[count] = v[i];
+  }
+  return load<Vector>(front);
 #endif
 }
 
-// Running int16 dot products: lane i sums the products of elements 2i and 2i + 1.
-struct PairDots {
-#if ROMO_NEON
-  int32x4_t low{}, high{};
-  ROMO_INLINE void add(Shorts a, Shorts b) {
-    low = vmlal_s16(low, vget_low_s16(a), vget_low_s16(b));
-    high = vmlal_high_s16(high, a, b);
-  }
-  ROMO_INLINE Words total() const { return (Words)vpaddq_s32(low, high); }
-#else
-  Words sums{};
-  ROMO_INLINE void add(Shorts a, Shorts b) {
-#if ROMO_VNNI
-    sums = (Words)_mm512_dpwssd_epi32((Longs)sums, (Longs)a, (Longs)b);
-#elif defined(X86)
-    sums += (Words)X86(madd_epi16)((Longs)a, (Longs)b);
-#else
-    for (int i = 0; i < kFloats; ++i) sums[i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
-#endif
-#ifdef X86
-    asm("" : "+v"(sums));  // keeps the sum in one register; GCC otherwise copies and spills it
-#endif
-  }
-  ROMO_INLINE Words total() const { return sums; }
-#endif
-};
-
-// Reads and writes the columns that one vector, of Floats or Doubles, covers in a row of floats.
+// Reads and writes the columns that one vector, of Floats or Doubles, covers in a row.
 template <class Vector, bool kWhole = true>
 struct Columns {
   int64_t first;
@@ -202,7 +247,17 @@ struct Columns {
       return widen(reinterpret_cast<const float*>(&some));
     }
   }
-  ROMO_INLINE void write(float* row, Vector v) const {
+  ROMO_INLINE Doubles read(const double* row) const {
+    if (kWhole) return load<Doubles>(row + first);
+    return (Doubles)load_first(reinterpret_cast<const float*>(row + first), 2 * count);
+  }
+  template <class T>
+  ROMO_INLINE void write(T* row, Vector v) const {
+#if ROMO_X86_BITS == 512
+    if constexpr (!kWhole && std::is_same_v<T, Scalar<Vector>>) {
+      return _mm512_mask_storeu_ps(row + first, (1u << count * sizeof(T) / 4) - 1, (Floats)v);
+    }
+#endif
     ROMO_UNROLL for (int i = 0; i < kLanes<Vector>; ++i) {
       if (kWhole || i < count) row[first + i] = v[i];
     }

@@ -8,10 +8,11 @@ namespace {
 
 constexpr int kFanout = 16;
 
+template <class T>
 class SpatialOrder {
  public:
   // Rows are placed as if multiplied by `scales`, unless that is null.
-  SpatialOrder(Matrix pool, const double* scales)
+  SpatialOrder(Rows pool, const double* scales)
       : pool_(pool), scales_(scales), entries_(pool.rows) {
     std::iota(entries_.at(0), entries_.at(pool.rows), uint64_t{0});
     // Split level by level until every thread has several ranges, then finish each range.
@@ -45,9 +46,10 @@ class SpatialOrder {
     while (run * kFanout < end - begin) run *= kFanout;
     const int64_t middle = begin + ceil_div(ceil_div(end - begin, run), 2) * run;
     const int64_t column = widest_column(begin, end);
+    const double origin = values((*this)[begin])[column] * scale((*this)[begin]);
     for (int64_t i = begin; i < end; ++i) {
       const int64_t row = (*this)[i];
-      const auto bits = bit_cast<uint32_t>(static_cast<float>(pool_.row(row)[column] * scale(row)));
+      const auto bits = bit_cast<uint32_t, float>(values(row)[column] * scale(row) - origin);
       const uint32_t ordered = bits ^ (-(bits >> 31) | 0x80000000);
       entries_[i] = uint64_t{ordered} << 32 | row;
     }
@@ -62,11 +64,11 @@ class SpatialOrder {
     double largest = 0;
     for_columns(
         pool_.width, ROMO_COLUMNS(columns) {
-          const Doubles origin = columns.read(pool_.row(anchor)) * scale(anchor);
+          const Doubles origin = columns.read(values(anchor)) * scale(anchor);
           Doubles total{}, squares{};
           double count = 1;
           for (int64_t i = end - 1; i > begin; i -= stride, ++count) {
-            const Doubles x = columns.read(pool_.row((*this)[i])) * scale((*this)[i]) - origin;
+            const Doubles x = columns.read(values((*this)[i])) * scale((*this)[i]) - origin;
             total += x;
             squares += x * x;
           }
@@ -79,6 +81,9 @@ class SpatialOrder {
     return widest;
   }
 
+  const T* values(int64_t row) const {
+    return static_cast<const T*>(pool_.data) + row * pool_.width;
+  }
   double scale(int64_t row) const { return scales_ ? scales_[row] : 1; }
 
   // std::nth_element for distinct values, without its unpredictable branches.
@@ -102,7 +107,7 @@ class SpatialOrder {
     }
   }
 
-  const Matrix pool_;
+  const Rows pool_;
   const double* const scales_;
   const Buffer<uint64_t> entries_;  // a sortable coordinate in the high half, the row in the low
 };

@@ -1,71 +1,90 @@
-// The scan's inner loop: exact int16 dot products of a few queries with a block of rows.
+// The scan's inner loop: exact integer products of a few queries' codes with a block of rows'.
 //
-// Within a block come columns 0 and 1 of every row, then columns 2 and 3, and so on: one vector
-// holds one *pair* of columns for kFloats rows.
-//
-// Where a multiplication and its addition are separate instructions, Winograd's identity (1968)
-// halves the multiplications, which many processors issue on one port only:
-//   x0 q0 + x1 q1 = (x0 + q1) (x1 + q0) - x0 x1 - q0 q1.
-// The last two terms are summed once per row and per query. The sums may wrap: modulo 2^32 the
-// result is still exact.
+// A 32-bit *word* holds four columns as bytes, or two as int16. Within a block comes word 0 of
+// every row, then word 1, and so on, and a tile of queries is laid out likewise. So one vector
+// holds one word of kFloats rows, and is multiplied by one word of a query in every lane.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/integer_dots.h"
 
 namespace romo::cpu {
 namespace {
 
-#if ROMO_VNNI || ROMO_NEON
-constexpr bool kWinograd = false;
-#else
-constexpr bool kWinograd = true;
-#endif
 constexpr int kBlockRows = 2 * kFloats;
-constexpr int kTileQueries = kWinograd && kFloats < 16 ? 4 : 6;  // as many as the registers hold
-constexpr int kLargestCode = 16383;                              // so that two add up in an int16
+constexpr int kTileQueries = kFloats == 16 ? 12 : 6;  // as many as the registers hold
 
-// The terms of the identity that depend on one code alone.
-inline uint32_t own_terms(const int16_t* code, int64_t pairs) {
-  uint32_t total = 0;
-  for (int64_t c = 0; kWinograd && c + 4 <= 2 * pairs; c += 4) {
-    total += code[c] * code[c + 2] + code[c + 1] * code[c + 3];
-  }
-  return total;
+// What a code must keep within, for the products' sums to be exact.
+struct CodeLimits {
+  int largest;
+  float half_span;  // the length of the columns that one 16-bit sum covers, or 0 for any
+};
+
+// Two columns to a word, for data that bytes cannot tell apart.
+struct ShortCodes {
+  using Column = int16_t;
+  using Dots = ShortDots;
+  static constexpr int64_t kSpan = INT32_MAX;
+  static constexpr CodeLimits kOfRows{32767, 0}, kOfQueries = kOfRows;
+};
+
+// Four columns to a word. Without an instruction that sums four products in 32 bits, they are
+// summed in 16 bits over a *span* of words, which is twice as fast as widening each. The sums may
+// wrap on the way, and by Cauchy-Schwarz their totals fit: 224 * 146 < 2^15. One pair of products
+// must not saturate either: 2 * 255 * 64 < 2^15.
+struct ByteCodes {
+  using Column = int8_t;
+  using Dots = ByteDots;
+  static constexpr int64_t kSpan = Dots::kWide ? INT32_MAX : 16;
+  static constexpr CodeLimits kOfRows{127, Dots::kWide ? 0 : 224};
+  static constexpr CodeLimits kOfQueries{Dots::kWide ? 127 : 64, Dots::kWide ? 0 : 146};
+};
+
+// The words that a query takes in a tile: each span is led by the value that its sums start from.
+template <class Codes>
+int64_t words_in_tile(int64_t words) {
+  return words + ceil_div(words, Codes::kSpan);
 }
 
-// The queries' codes follow one another. `dots` is by query, then by half of the block.
-template <int kQueries>
-ROMO_INLINE void multiply_tile(const int16_t* codes, const uint32_t* query_terms,
-                               const int32_t* block, const uint32_t* row_terms, int64_t pairs,
-                               Floats (&dots)[kQueries][2]) {
-  const auto of_rows = [&](int64_t pair, int half) {
-    return load<Shorts>(block + pair * kBlockRows + half * kFloats);
-  };
-  const auto of_query = [&](int64_t pair, int q) {
-    return (Shorts)(Ints{} + load<int32_t>(codes + 2 * (q * pairs + pair)));
-  };
-  PairDots sums[kQueries][2];
-  int64_t p = 0;
-  for (; kWinograd && p + 2 <= pairs; p += 2) {
-    const Shorts x[2][2] = {{of_rows(p, 0), of_rows(p + 1, 0)}, {of_rows(p, 1), of_rows(p + 1, 1)}};
+// `code` is padded with zeros to whole vectors.
+template <class Codes>
+void place_in_tile(const uint32_t* code, int64_t words, uint32_t* out, int64_t queries) {
+  for (int64_t first = 0; first < words; first += Codes::kSpan) {
+    const int64_t end = std::min(words, first + Codes::kSpan);
+    typename Codes::Dots of_zero_row{};
+    for (int64_t w = first; w < end; w += kFloats) {
+      of_zero_row.add(Words{} + Codes::Dots::kRowBias, load<Words>(code + w));
+    }
+    *out = of_zero_row.cancelling_start(), out += queries;
+    for (int64_t w = first; w < end; ++w) *out = code[w], out += queries;
+  }
+}
+
+// `dots` is by query, then by half of the block.
+template <class Codes, int kQueries>
+ROMO_INLINE void multiply_tile(const uint32_t* tile, const uint32_t* block, int64_t words,
+                               Words (&dots)[kQueries][2]) {
+  const auto add_span = [&](int64_t count, bool first) __attribute__((always_inline)) {
+    typename Codes::Dots sums[kQueries][2];
+    ROMO_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][0] = sums[q][1] = {Words{} + tile[q]};
+    tile += kQueries;
+    const uint32_t* const end = block + count * kBlockRows;
+    do {
+      const Words low = load<Words>(block), high = load<Words>(block + kFloats);
+      ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
+        const Words query = Words{} + tile[q];
+        sums[q][0].add(low, query), sums[q][1].add(high, query);
+      }
+      tile += kQueries, block += kBlockRows;
+    } while (block < end);
     ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
-      const Shorts q0 = of_query(p, q), q1 = of_query(p + 1, q);
-      ROMO_UNROLL for (int h = 0; h < 2; ++h) sums[q][h].add(x[h][0] + q1, x[h][1] + q0);
+      ROMO_UNROLL for (int h = 0; h < 2; ++h) {
+        dots[q][h] = first ? sums[q][h].total() : dots[q][h] + sums[q][h].total();
+      }
     }
-  }
-  for (; p < pairs; ++p) {
-    const Shorts x[2] = {of_rows(p, 0), of_rows(p, 1)};
-    ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
-      ROMO_UNROLL for (int h = 0; h < 2; ++h) sums[q][h].add(x[h], of_query(p, q));
-    }
-  }
-  ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
-    ROMO_UNROLL for (int h = 0; h < 2; ++h) {
-      Words total = sums[q][h].total();
-      if (kWinograd) total -= load<Words>(row_terms + h * kFloats) + query_terms[q];
-      dots[q][h] = __builtin_convertvector((Ints)total, Floats);
-    }
-  }
+  };
+  if constexpr (Codes::kSpan == INT32_MAX) return add_span(words, true);
+  add_span(std::min(words, Codes::kSpan), true);
+  while ((words -= Codes::kSpan) > 0) add_span(std::min(words, Codes::kSpan), false);
 }
 
 }  // namespace

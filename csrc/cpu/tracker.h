@@ -11,35 +11,37 @@
 namespace romo::cpu {
 namespace {
 
-class Tracker final : public Index {
+class Tracker final : public Engine {
  public:
-  explicit Tracker(const ScanIndex& scan)
-      : Index(scan), scan_(scan), similarity_(scan.ranking().similarity) {
-    for (int64_t r = 0; similarity_ == Similarity::kInner && r < rows; ++r) {
-      longest_row_ = std::max(longest_row_, std::sqrt(squared_length(scan.pool().row(r), width)));
+  explicit Tracker(const ScanIndex& scan) : Engine(scan), scan_(scan) {
+    for (int64_t r = 0; similarity == Similarity::kInner && r < rows; ++r) {
+      longest_row_ = std::max(longest_row_, std::sqrt(squared_length(scan.pool.rows, r)));
     }
   }
 
-  void search(const SearchRequest& request) const override {
+  void select(const Search& search, const Ranking& ranking, double* ranks) const override {
     // It never waits: after a fork, the thread that holds the lock may not exist.
     const std::unique_lock<std::mutex> lock(mutex_, std::try_to_lock);
-    if (request.exclude || !lock) return scan_.search(request);
-    const int64_t count = request.queries.rows, k = request.k;
+    if (search.filter.any() || !lock) return scan_.select(search, ranking, ranks);
+    const int64_t count = search.queries.rows, k = search.k;
     trails_.resize(count);
-    run_ranges(count, 2 * k * (20.0 + width / 2), [&](int64_t begin, int64_t end) {
-      const Buffer<double> ranks(BestK::size(k));
-      for (int64_t q = begin; q < end; ++q) trails_[q].need = follow(request, q, {ranks.at(0), k});
+    run_ranges(count, 2 * k * Pool::cycles(width), [&](int64_t begin, int64_t end) {
+      const Buffer<double> memory(BestK::size(k));
+      for (int64_t q = begin; q < end; ++q) {
+        BestK best(memory.at(0), k);
+        trails_[q].need = follow({search.queries, q}, ranking, trails_[q], best);
+        if (trails_[q].need == Need::kNothing) best.take(ranks + q * k);
+      }
     });
-    rescan(request, Need::kAnswer, k);
+    rescan(search, ranking, Need::kAnswer, k, ranks);
     // A longer list lasts longer and costs more to rescore; the dearer a scan, the more it pays.
     const int64_t spare = std::min(256.0, 0.7 * std::sqrt(rows));
-    rescan(request, Need::kList, std::min(rows, k + spare));
+    rescan(search, ranking, Need::kList, std::min(rows, k + spare), ranks);
   }
 
-  void copy_pool(float* out) const override { scan_.copy_pool(out); }
+  void copy_rows(void* out) const override { scan_.copy_rows(out); }
   int64_t bytes() const override { return scan_.bytes(); }
-  const char* layout() const override { return "tracked scan"; }
-  std::unique_ptr<Index> tracker() const override { return scan_.tracker(); }
+  std::string layout() const override { return "tracked " + scan_.layout(); }
 
  private:
   static constexpr double kFewestCalls = 2;  // that a list must serve, to be worth making
@@ -48,9 +50,9 @@ class Tracker final : public Index {
   enum class Need { kNothing, kAnswer, kList };
 
   struct Trail {
-    std::vector<float> origin;
+    std::vector<double> origin;
     double inverse_length = 0;
-    std::vector<int64_t> rows;
+    std::vector<int32_t> rows;
     std::vector<double> levels;
     double room = 0;  // between the k-th and the last level of the latest list
     int64_t calls = 0;
@@ -58,75 +60,74 @@ class Tracker final : public Index {
   };
 
   double level(double rank) const {
-    return similarity_ == Similarity::kRbf ? std::sqrt(rank) : rank;
+    return similarity == Similarity::kRbf ? std::sqrt(rank) : rank;
   }
 
   // The most that any row's level differs between a query and its trail's origin.
-  double drift(const float* query, double inverse, const Trail& trail) const {
-    const float* origin = trail.origin.data();
-    double measured;
-    if (similarity_ == Similarity::kCosine) {
-      measure<false, 1>(query, &origin, width, &measured);
-      const double cosine = measured * inverse * trail.inverse_length;
-      return std::sqrt(std::max(0.0, 2 - 2 * cosine)) + kBlur;
+  double drift(const Query& query, const Trail& trail) const {
+    const double inverse = query.inverse_length;
+    if (similarity == Similarity::kCosine) {
+      const double dot = measure<false>(query.values, 0, trail.origin.data());
+      return std::sqrt(std::max(0.0, 2 - 2 * dot * inverse * trail.inverse_length)) + kBlur;
     }
-    measure<true, 1>(query, &origin, width, &measured);
-    const double move = (1 + kBlur) * std::sqrt(measured);
-    if (similarity_ == Similarity::kRbf) return move + kBlur * trail.levels.back();
+    const double move =
+        (1 + kBlur) * std::sqrt(measure<true>(query.values, 0, trail.origin.data()));
+    if (similarity == Similarity::kRbf) return move + kBlur * trail.levels.back();
     return longest_row_ * (move + (inverse > 0 ? kBlur / inverse : 0));
   }
 
-  // Answers a query from its trail if it can.
-  Need follow(const SearchRequest& request, int64_t q, BestK best) const {
-    Trail& trail = trails_[q];
-    const float* query = request.queries.row(q);
-    const double inverse = inverse_length(checked_squared_length(request.queries, q, "queries"));
+  // Fills `best` from a query's trail if it can.
+  Need follow(const Query& query, const Ranking& ranking, Trail& trail, BestK& best) const {
     const int64_t length = trail.levels.size();
     if (length == 0) return Need::kList;
-    const double slack = drift(query, inverse, trail);
-    for (int64_t done = 0; done < length && length > request.k && slack < 2 * trail.room;) {
-      const int64_t count = std::min<int64_t>(ScanIndex::kAtOnce, length - done);
-      scan_.rank_rows(query, inverse, count, [&](int64_t i) { return trail.rows[done + i]; }, best);
+    const double slack = drift(query, trail);
+    for (int64_t done = 0; done < length && length > best.k() && slack < 2 * trail.room;) {
+      const int64_t count = std::min<int64_t>(Pool::kAtOnce, length - done);
+      scan_.pool.rank(query, &trail.rows[done], count, ranking, best);
       done += count;
       const double unseen = trail.levels[std::min(done, length - 1)] - slack;
-      if (done >= request.k && unseen > level(best.worst())) {
-        answer(request, q, scan_.ranking(), best);
-        ++trail.calls;
-        return Need::kNothing;
-      }
+      if (done >= best.k() && unseen > level(best.worst())) return ++trail.calls, Need::kNothing;
     }
     return kFewestCalls * slack < trail.room * trail.calls ? Need::kList : Need::kAnswer;
   }
 
   // Scans for the queries with this need, and starts their trails afresh with `length` rows.
-  void rescan(const SearchRequest& request, Need need, int64_t length) const {
+  void rescan(const Search& search, const Ranking& ranking, Need need, int64_t length,
+              double* ranks) const {
     std::vector<int64_t> numbers;
-    std::vector<float> values;
-    for (int64_t q = 0; q < request.queries.rows; ++q) {
-      if (trails_[q].need != need) continue;
-      numbers.push_back(q);
-      values.insert(values.end(), request.queries.row(q), request.queries.row(q + 1));
+    for (int64_t q = 0; q < search.queries.rows; ++q) {
+      if (trails_[q].need == need) numbers.push_back(q);
     }
-    if (numbers.empty()) return;
-    const Matrix lost{values.data(), static_cast<int64_t>(numbers.size()), width};
-    scan_.select({lost, length, nullptr, nullptr, nullptr}, [&](int64_t i, BestK& best) {
-      Trail fresh{
-          {lost.row(i), lost.row(i + 1)}, inverse_length(squared_length(lost.row(i), width)),
-          std::vector<int64_t>(length),   std::vector<double>(length),
-          trails_[numbers[i]].room,       1};
-      best.take([&](int64_t position, double rank) {
-        if (position < request.k) write(request, numbers[i], position, scan_.ranking(), rank);
-        fresh.rows[position] = scan_.ranking().id(rank);
-        fresh.levels[position] = level(rank);
-      });
-      if (need == Need::kList) fresh.room = fresh.levels.back() - fresh.levels[request.k - 1];
-      fresh.need = Need::kNothing;
-      trails_[numbers[i]] = std::move(fresh);
+    const int64_t count = numbers.size();
+    if (count == 0) return;
+    const Buffer<double> values(count * width), lists(count * length);
+    for (int64_t i = 0; i < count; ++i) {
+      with_row(
+          search.queries, numbers[i], ROMO_ROW(v) { std::copy_n(v, width, values.at(i * width)); });
+    }
+    const Rows lost{values.at(0), count, width, true};
+    scan_.select({lost, length}, ranking, lists.at(0));
+    run_ranges(count, width + 10 * length, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const double* list = lists.at(i * length);
+        std::copy_n(list, search.k, ranks + numbers[i] * search.k);
+        Trail fresh{{values.at(i * width), values.at((i + 1) * width)},
+                    inverse_length(squared_length(lost, i)),
+                    std::vector<int32_t>(length),
+                    std::vector<double>(length),
+                    trails_[numbers[i]].room,
+                    1,
+                    Need::kNothing};
+        for (int64_t j = 0; j < length; ++j) {
+          fresh.rows[j] = ranking.id(list[j]), fresh.levels[j] = level(list[j]);
+        }
+        if (need == Need::kList) fresh.room = fresh.levels.back() - fresh.levels[search.k - 1];
+        trails_[numbers[i]] = std::move(fresh);
+      }
     });
   }
 
   const ScanIndex& scan_;
-  const Similarity similarity_;
   double longest_row_ = 0;
   mutable std::mutex mutex_;
   mutable std::vector<Trail> trails_;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cpu/best_k.h"
+#include "cpu/engine.h"
 #include "cpu/spatial_order.h"
 
 namespace romo::cpu {
@@ -14,62 +15,65 @@ namespace {
 
 constexpr int64_t kMaxTreeWidth = 32;
 
-template <Similarity kSimilarity>
-class TreeIndex final : public Index {
+template <Similarity kSimilarity, class T>
+class TreeIndex final : public Engine {
  public:
-  TreeIndex(Matrix pool, const Ranking& ranking) : ranking_(ranking) {
-    rows = pool.rows;
-    width = pool.width;
+  TreeIndex(Rows pool, double spread) : Engine(pool, kSimilarity, spread), positions_(rows) {
     fill_rows(pool);
     while (levels_.back().nodes > 1) add_boxes();
     // Pool rows stand in for queries, to learn how well the boxes prune this data.
-    constexpr int kProbes = 12, kProbeK = 10;
+    constexpr int kProbes = 12, kProbeK = 11;
     alignas(64) double list[2 * kProbeK];
+    const Ranking ranking(kSimilarity, 0, rows);
     for (int i = 0; i < kProbes; ++i) {
-      const int64_t row = rows * (2 * i + 1) / (2 * kProbes);
       BestK best(list, kProbeK);
-      visits_ += static_cast<double>(find(pool, row, row, best)) / kProbes;
+      visits_ +=
+          find({pool, kProbeK}, sampled_row(i, kProbes, rows), ranking, best) / (1.0 * kProbes);
     }
   }
 
   // About what one query costs.
   double cycles(int64_t k) const { return visits_ * (60 + 24.0 * width / kDoubles) + 60 * k; }
 
-  void search(const SearchRequest& request) const override {
-    run_ranges(request.queries.rows, cycles(request.k), [&](int64_t begin, int64_t end) {
-      const Buffer<double> list(BestK::size(request.k));
-      BestK best(list.at(0), request.k);
+  void select(const Search& search, const Ranking& ranking, double* ranks) const override {
+    const int64_t count = search.queries.rows, k = search.k, passing = search.filter.count;
+    // Under a mask, a query must pass over the other rows near it, until a new tree is cheaper.
+    const double detour = search.filter.allowed ? 0.5 * (1.0 * rows / passing - 1) : 0;
+    if (count * cycles(k) * detour > passing * kBuildCycles) {
+      return select_in_new_tree(search, ranking, ranks);
+    }
+    run_ranges(count, cycles(k) * (1 + detour), [&](int64_t begin, int64_t end) {
+      const Buffer<double> list(BestK::size(k));
+      BestK best(list.at(0), k);
       for (int64_t q = begin; q < end; ++q, best.clear()) {
-        find(request.queries, q, request.exclude ? request.exclude[q] : kAbsent, best);
-        answer(request, q, ranking_, best);
+        find(search, q, ranking, best);
+        best.take(ranks + q * k);
       }
     });
   }
 
-  void copy_pool(float* out) const override {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t c = 0; c < width; ++c)
-        out[levels_[0].ids[i] * width + c] = levels_[0].low[at(i, c)];
-    }
+  void copy_rows(void* out) const override {
+    for (int64_t r = 0; r < rows; ++r) copy_row(r, static_cast<T*>(out) + r * width);
   }
 
   int64_t bytes() const override {
-    int64_t total = inverse_lengths_.bytes();
+    int64_t total = inverse_lengths_.bytes() + positions_.bytes();
     for (const Level& level : levels_)
       total += level.low.bytes() * (level.high.bytes() ? 2 : 1) + level.ids.bytes();
     return total;
   }
 
-  const char* layout() const override { return "tree"; }
+  std::string layout() const override { return "tree"; }
 
  private:
   static constexpr bool kCosine = kSimilarity == Similarity::kCosine;
   static constexpr int kVectors = kFanout / kDoubles;
-  static constexpr int64_t kAbsent = -1;  // the id of the entries that pad a level's last node
+  static constexpr double kBuildCycles = 200;  // for each row
+  static constexpr int64_t kAbsent = -1;       // the id of the entries that pad a level's last node
 
   struct Level {
     int64_t nodes;
-    Buffer<float> low, high;  // the boxes' corners; at level 0, `low` holds the rows
+    Buffer<T> low, high;  // the boxes' corners; at level 0, `low` holds the rows
     Buffer<int64_t> ids;
 
     Level(int64_t entries, int64_t width, bool boxes)
@@ -82,7 +86,9 @@ class TreeIndex final : public Index {
   struct Query {
     const double* values;
     double scale;  // the inverse length under cosine, and otherwise 1
-    int64_t excluded, visits;
+    const Filter& filter;
+    const Ranking ranking;
+    int64_t visits;
     BestK& best;
   };
 
@@ -90,21 +96,37 @@ class TreeIndex final : public Index {
     return (entry / kFanout * width + column) * kFanout + entry % kFanout;
   }
 
-  void fill_rows(Matrix pool) {
+  void copy_row(int64_t row, T* out) const {
+    for (int64_t c = 0; c < width; ++c) out[c] = levels_[0].low[at(positions_[row], c)];
+  }
+
+  void select_in_new_tree(const Search& search, const Ranking& ranking, double* ranks) const {
+    const std::vector<int32_t> passing = passing_rows(search.filter);
+    const Buffer<T> copy(search.filter.count * width);
+    for (int64_t i = 0; i < search.filter.count; ++i) copy_row(passing[i], copy.at(i * width));
+    TreeIndex({copy.at(0), search.filter.count, width, doubles}, spread)
+        .select({search.queries, search.k}, ranking, ranks);
+    for (double* rank = ranks; rank < ranks + search.queries.rows * search.k; ++rank) {
+      const int64_t place = std::min(ranking.id(*rank), search.filter.count);
+      *rank = ranking.rank(ranking.key(*rank), int64_t{passing[place]});
+    }
+  }
+
+  void fill_rows(Rows pool) {
     const Buffer<double> scales(kCosine ? rows : 0);
     run_ranges(kCosine ? rows : 0, 30, [&](int64_t begin, int64_t end) {
-      for (int64_t r = begin; r < end; ++r)
-        scales[r] = inverse_length(squared_length(pool.row(r), width));
+      for (int64_t r = begin; r < end; ++r) scales[r] = inverse_length(squared_length(pool, r));
     });
-    const SpatialOrder order(pool, kCosine ? scales.at(0) : nullptr);
+    const SpatialOrder<T> order(pool, kCosine ? scales.at(0) : nullptr);
     const Level& level = levels_.emplace_back(rows, width, false);
     inverse_lengths_ = Buffer<double>(kCosine ? level.nodes * kFanout : 0);
     run_ranges(level.nodes * kFanout, 10 + 2 * width, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t row = order[std::min(i, rows - 1)];
         level.ids[i] = i < rows ? row : kAbsent;
-        float* out = level.low.at(at(i, 0));
-        for (int64_t c = 0; c < width; ++c) out[c * kFanout] = pool.row(row)[c];
+        if (i < rows) positions_[row] = i;
+        T* out = level.low.at(at(i, 0));
+        for (int64_t c = 0; c < width; ++c) out[c * kFanout] = pool.row<T>(row)[c];
         if (kCosine) inverse_lengths_[i] = scales[row];
       }
     });
@@ -142,15 +164,14 @@ class TreeIndex final : public Index {
   }
 
   // Fills `best` for one query, and returns how many nodes that visited.
-  int64_t find(Matrix queries, int64_t q, int64_t excluded, BestK& best) const {
-    double values[kMaxTreeWidth], squared = 0;
-    for (int64_t c = 0; c < width; ++c) {
-      values[c] = queries.row(q)[c];
-      squared += values[c] * values[c];
-    }
-    if (!std::isfinite(squared)) refuse_non_finite("queries", q);
-    const double scale = kCosine ? inverse_length(squared) : 1;
-    Query query{values, scale, excluded, 0, best};
+  int64_t find(const Search& search, int64_t q, const Ranking& ranking, BestK& best) const {
+    alignas(64) double values[kMaxTreeWidth];
+    with_row(
+        search.queries, q, ROMO_ROW(row) {
+          for_columns(width, ROMO_COLUMNS(c) { store(values + c.first, c.read(row)); });
+        });
+    const double squared = checked_squared_length(search.queries, q, "queries");
+    Query query{values, kCosine ? inverse_length(squared) : 1, search.filter, ranking, 0, best};
     levels_.size() == 1 ? visit_rows(query, 0) : visit_boxes(query, levels_.size() - 1, 0);
     return query.visits;
   }
@@ -185,16 +206,16 @@ class TreeIndex final : public Index {
       lowest = min(lowest, keys[v]);
     }
     double bar = query.best.worst();
-    if (query.best.k() == 1 && query.excluded == kAbsent) bar = std::min(bar, smallest(lowest));
-    bar += __builtin_fabs(bar) * ranking_.resolution();
+    if (query.best.k() == 1 && !query.filter.any()) bar = std::min(bar, smallest(lowest));
+    bar += __builtin_fabs(bar) * query.ranking.resolution();
     uint32_t hopeful = 0;
-    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) hopeful |= lanes_set(keys[v] <= bar)
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) hopeful |= lanes_at_most(keys[v], bar)
                                                               << v * kDoubles;
     for (; hopeful; hopeful &= hopeful - 1) {
       const int child = __builtin_ctz(hopeful);
       const int64_t id = level.ids[node * kFanout + child];
-      if (id == kAbsent || id == query.excluded) continue;
-      query.best.insert(ranking_.rank(reinterpret_cast<const double*>(keys)[child], id));
+      if (id == kAbsent || !query.filter.passes(id)) continue;
+      query.best.insert(query.ranking.rank(reinterpret_cast<const double*>(keys)[child], id));
     }
   }
 
@@ -211,7 +232,7 @@ class TreeIndex final : public Index {
       // Between unit vectors, -cosine = distance^2 / 2 - 1, here less its rounding error.
       const Doubles keys = kCosine ? 0.5 * ranks[v] - (1 + 0x1p-44) : kInner ? -ranks[v] : ranks[v];
       const Longs ids = load<Longs>(level.ids.at(node * kFanout + v * kDoubles));
-      ranks[v] = ids == kAbsent ? splat(kNoRank) : ranking_.rank(keys, ids);
+      ranks[v] = ids == kAbsent ? splat(kNoRank) : query.ranking.rank(keys, ids);
     }
     while (true) {  // the most promising child first
       Doubles lowest = ranks[0];
@@ -228,7 +249,7 @@ class TreeIndex final : public Index {
     }
   }
 
-  const Ranking ranking_;
+  const Buffer<int32_t> positions_;  // of each row in level 0
   std::vector<Level> levels_;
   Buffer<double> inverse_lengths_;  // of level 0's rows, under cosine
   double visits_ = 0;               // by a typical query

@@ -11,6 +11,14 @@ namespace {
 constexpr int kMaxScanWidth = 32;  // as in cuda_index.py
 constexpr int kScanQueries = 4;    // share each value that is read from the pool
 
+struct SearchRequest {
+  Rows queries;  // of doubles
+  int64_t k;
+  const int64_t* exclude;  // one pool row per query, or null
+  float* scores;           // queries x k
+  int64_t* ids;            // queries x k
+};
+
 struct Pool {
   const double* values;
   const double* norms;  // norm() of each row
@@ -18,9 +26,9 @@ struct Pool {
 };
 
 // What a similarity needs of a row's length: its square (RBF), itself (inner) or its inverse.
-__device__ double norm(Similarity similarity, const float* row, int64_t width) {
-  const double squared = warp_sum(
-      width, [&](int64_t c, double total) { return fma(double{row[c]}, double{row[c]}, total); });
+__device__ double norm(Similarity similarity, const double* row, int64_t width) {
+  const double squared =
+      warp_sum(width, [&](int64_t c, double total) { return fma(row[c], row[c], total); });
   if (similarity == Similarity::kRbf) return squared;
   if (similarity == Similarity::kInner) return sqrt(squared);
   return squared > 0 ? 1 / sqrt(squared) : 0;
@@ -49,10 +57,10 @@ __device__ void answer(const SearchRequest& request, const Ranking& ranking, int
 }
 
 // One warp per row.
-__global__ void measure(Matrix pool, Similarity similarity, double* norms) {
+__global__ void measure(Rows pool, Similarity similarity, double* norms) {
   const int64_t row = int64_t{blockIdx.x} * warps() + warp();
   if (row >= pool.rows) return;
-  const double value = norm(similarity, pool.row(row), pool.width);
+  const double value = norm(similarity, pool.row<double>(row), pool.width);
   if (lane() == 0) norms[row] = value;
 }
 
@@ -65,7 +73,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   const int64_t first = int64_t{blockIdx.x} * kScanQueries, left = request.queries.rows - first;
   if (const int q = warp(); q < kScanQueries) {
     const int64_t number = q < left ? first + q : first;
-    const float* query = request.queries.row(number);
+    const double* query = request.queries.row<double>(number);
     const double query_norm = norm(kSimilarity, query, pool.width);
     if (lane() < pool.width) queries[q][lane()] = query[lane()];
     if (lane() == 0) {
@@ -101,7 +109,7 @@ template <Similarity kSimilarity>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     screen(Pool pool, Ranking ranking, SearchRequest request, const double* products) {
   const int64_t number = blockIdx.x, excluded = request.exclude ? request.exclude[number] : -1;
-  const float* query = request.queries.row(number);
+  const double* query = request.queries.row<double>(number);
   const double query_norm = norm(kSimilarity, query, pool.width);
   const auto counts = [&](int64_t row) { return row < pool.rows && row != excluded; };
 
@@ -157,15 +165,15 @@ const char* search(Pool pool, double sigma, SearchRequest request, const double*
 
 }  // namespace
 
-ROMO_ENTRY romo_norms(const float* pool, int64_t rows, int64_t width, int64_t similarity,
+ROMO_ENTRY romo_norms(const double* pool, int64_t rows, int64_t width, int64_t similarity,
                       double* norms, cudaStream_t stream) {
   constexpr int kWarps = 4;
   return launch(measure, (rows + kWarps - 1) / kWarps, kWarps * kWarp, stream,
-                Matrix{pool, rows, width}, static_cast<Similarity>(similarity), norms);
+                Rows{pool, rows, width, true}, static_cast<Similarity>(similarity), norms);
 }
 
 ROMO_ENTRY romo_search(const double* values, const double* norms, int64_t rows, int64_t width,
-                       int64_t similarity, double sigma, const float* queries, int64_t batch,
+                       int64_t similarity, double sigma, const double* queries, int64_t batch,
                        int64_t k, const int64_t* exclude, const double* products, float* scores,
                        int64_t* ids, cudaStream_t stream) {
   const auto kind = static_cast<Similarity>(similarity);
@@ -173,7 +181,7 @@ ROMO_ENTRY romo_search(const double* values, const double* norms, int64_t rows, 
                    : kind == Similarity::kInner ? search<Similarity::kInner>
                                                 : search<Similarity::kCosine>;
   return run({values, norms, rows, width}, sigma,
-             {{queries, batch, width}, k, exclude, scores, ids}, products, stream);
+             {{queries, batch, width, true}, k, exclude, scores, ids}, products, stream);
 }
 
 }  // namespace romo::cuda

@@ -1,6 +1,7 @@
 """The two ways to aggregate retrieved rows (Section 3.3).
 
-Both map (queries, pool, labels, ids) to Eq. 4's x_aggr (batch, width) and y_aggr (batch,).
+Both map (queries, pool, labels, ids) to Eq. 4's x_aggr (..., width) and y_aggr: (...) for
+labels of shape (rows,), and (..., columns) for (rows, columns).
 """
 
 import torch
@@ -38,6 +39,8 @@ class AttentionAggregation(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         rows = nn.functional.embedding(ids, pool)
         probes = queries @ self.query @ self.key.T / pool.shape[1] ** 0.5
-        attention = (probes[:, None] @ rows.mT).softmax(2)
-        weights = self.gamma * attention - (self.gamma - 1) / ids.shape[1]
-        return (weights @ rows)[:, 0], (weights[:, 0] * labels[ids]).sum(1)
+        attention = (probes[..., None, :] @ rows.mT).softmax(-1)
+        weights = self.gamma * attention - (self.gamma - 1) / ids.shape[-1]
+        columns = labels.reshape(len(labels), -1)[ids]
+        y = (weights.mT * columns).sum(-2).view(ids.shape[:-1] + labels.shape[1:])
+        return (weights @ rows)[..., 0, :], y

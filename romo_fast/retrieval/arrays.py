@@ -32,7 +32,8 @@ def float_array(values: Any, name: str) -> np.ndarray:
         dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
         with np.errstate(over="ignore"):  # the kernels report the row that became infinite
             values = values.astype(dtype, order="C", copy=False)
-    return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
+    flags = values.flags
+    return values if flags.c_contiguous and flags.aligned else values.copy()
 
 
 def real_tensor(values: Any, name: str) -> Tensor:
@@ -52,12 +53,28 @@ def float_dtype(values: Tensor) -> torch.dtype:
     return torch.float32 if values.dtype.itemsize <= 2 else torch.float64
 
 
+def id_array(values: Any, name: str) -> np.ndarray:
+    values = real_array(values, name) if isinstance(values, Tensor) else np.asarray(values)
+    if values.size and values.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, not {values.dtype}")
+    return values.astype(np.int64, order="C")
+
+
+def mask_array(values: Any, name: str, length: int) -> np.ndarray:
+    values = real_array(values, name)
+    if values.dtype != np.bool_:
+        raise TypeError(f"{name} must hold a boolean for each id, not {values.dtype}")
+    if values.shape != (length,):
+        raise ValueError(
+            f"{name} must hold a boolean for each of the {length} ids, removed ones included, "
+            f"but its shape is {values.shape}"
+        )
+    return values
+
+
 def id_tensor(values: Any, name: str) -> Tensor:
     if not isinstance(values, Tensor):
-        values = np.asarray(values)
-        if values.size and values.dtype.kind not in "iu":
-            raise TypeError(f"{name} must hold integers, not {values.dtype}")
-        return _wrap(values.astype(np.int64, order="C"))
+        return _wrap(id_array(values, name))
     if values.dtype is not torch.int64:
         if values.is_floating_point() or values.is_complex() or values.dtype is torch.bool:
             raise TypeError(f"{name} must hold integers, not {values.dtype}")

@@ -6,15 +6,16 @@ import numpy as np
 
 
 class FaissIndex:
-    sigma = None
-
     def __init__(self, pool: np.ndarray, similarity: str, factory: str | None) -> None:
-        if similarity == "rbf":
-            raise ValueError("the FAISS backend serves similarity='inner' or 'cosine', not 'rbf'")
+        if similarity not in ("inner", "cosine"):
+            raise ValueError(
+                f"the FAISS backend serves similarity='inner' or 'cosine', not {similarity!r}"
+            )
         try:
             import faiss  # only on use: it brings its own OpenMP, which can clash with torch's
         except ImportError as error:
             raise ImportError("the FAISS backend needs `pip install faiss-cpu`") from error
+        self.size = self.next_id = len(pool)
         self._cosine = similarity == "cosine"
         rows = self._prepare(pool, "pool")
         self._exact = faiss.IndexFlatIP(pool.shape[1])
@@ -36,22 +37,18 @@ class FaissIndex:
         except RuntimeError as error:
             raise ValueError(f"FAISS cannot build {factory!r} on this pool: {error}") from error
 
-    def search(
-        self, queries: np.ndarray, k: int, exclude: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        queries = self._prepare(queries, "queries")
-        wanted = k + (exclude is not None)
-        scores, ids = self._first.search(queries, wanted)
+    def search(self, queries: np.ndarray, k: int, allow: None) -> tuple[np.ndarray, np.ndarray]:
+        queries, k = self._prepare(queries, "queries"), int(k)
+        scores, ids = self._first.search(queries, k)
         if (short := (ids < 0).any(axis=1)).any():
-            scores[short], ids[short] = self._exact.search(queries[short], wanted)
+            scores[short], ids[short] = self._exact.search(queries[short], k)
         if (ids < 0).any():
             raise ValueError("an inner product overflows float32: use the native backend")
-        excluded = np.zeros(ids.shape, bool) if exclude is None else ids == exclude[:, None]
-        order = np.lexsort((ids, -scores, excluded))[:, :k]
+        order = np.lexsort((ids, -scores))
         return np.take_along_axis(scores, order, 1), np.take_along_axis(ids, order, 1)
 
-    def pool(self) -> np.ndarray:
-        return self._exact.reconstruct_n()
+    def contents(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._exact.reconstruct_n(), np.arange(self.size)
 
     @property
     def nbytes(self) -> int:

@@ -4,27 +4,40 @@ from __future__ import annotations
 
 import math
 import operator
+import os
+import threading
 from typing import Any, overload
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from romo_fast.retrieval.arrays import float_array, id_tensor, real_tensor
+from romo_fast.retrieval import index_file, search_op
+from romo_fast.retrieval.arrays import float_array, id_array, mask_array, real_tensor
+from romo_fast.retrieval.cpu_index import CpuIndex
 from romo_fast.retrieval.cuda_index import CudaIndex
 from romo_fast.retrieval.cuda_library import refuse_non_finite
 from romo_fast.retrieval.faiss_index import FaissIndex
 from romo_fast.retrieval.native import core
 
-SIMILARITIES = ("rbf", "inner", "cosine")  # in the order of the core's enum
+SIMILARITIES = {"rbf": 0, "euclidean": 0, "inner": 1, "cosine": 2}  # the core's order of rows
+
+
+class _Current:
+    """The latest version of an index, which its tracking views share. Only changes take turns."""
+
+    def __init__(self, engine: Any) -> None:
+        self.engine, self.lock = engine, threading.Lock()
 
 
 class Index:
     """A private copy of `pool`'s rows, arranged for exact search. Threads may share one.
 
-    The native index of a CUDA tensor lives and searches on that GPU.
+    A row's id is its number in the pool, and added rows continue the count. The native index of a
+    CUDA tensor lives and searches on that GPU.
 
-    similarity: "rbf" is exp(-distance² / (2 sigma²)); "inner" and "cosine" are as usual.
+    similarity: "rbf" is exp(-distance² / (2 sigma²)); "inner" and "cosine" are as usual. Under
+        "euclidean", scores are distances, nearest first.
     sigma: by default the pool's spread, the root mean square distance of rows from their mean.
     backend: "native", or "faiss" for the inner product and cosine.
     factory: a FAISS index factory string such as "IVF1024,Flat,nprobe=16". Search is then
@@ -39,147 +52,246 @@ class Index:
         backend: str = "native",
         factory: str | None = None,
     ) -> None:
-        if similarity not in SIMILARITIES:
-            raise ValueError(f"similarity must be one of {SIMILARITIES}, not {similarity!r}")
+        on_gpu = backend == "native" and isinstance(pool, Tensor) and pool.is_cuda
+        pool = real_tensor(pool.detach(), "pool") if on_gpu else float_array(pool, "pool")
+        if pool.ndim != 2 or 0 in pool.shape:
+            raise ValueError(
+                f"pool must be a non-empty 2-D array, but its shape is {tuple(pool.shape)}"
+            )
+        self._build(pool, range(len(pool)), len(pool), similarity, sigma, backend, factory)
+
+    def _build(
+        self,
+        rows: Any,
+        ids: Any,
+        next_id: int,
+        similarity: str,
+        sigma: float | None,
+        backend: str,
+        factory: str | None,
+    ) -> None:
+        if similarity not in tuple(SIMILARITIES):
+            raise ValueError(f"similarity must be one of {tuple(SIMILARITIES)}, not {similarity!r}")
         if sigma is not None and not 0 < sigma < math.inf:
             raise ValueError(f"sigma must be positive and finite, not {sigma}")
         if backend not in ("native", "faiss"):
             raise ValueError(f"backend must be 'native' or 'faiss', not {backend!r}")
         if factory is not None and backend != "faiss":
             raise ValueError("factory needs backend='faiss'")
-        self._on_gpu = backend == "native" and isinstance(pool, Tensor) and pool.is_cuda
-        pool = real_tensor(pool.detach(), "pool") if self._on_gpu else float_array(pool, "pool")
-        shape = tuple(pool.shape)
-        if len(shape) != 2 or 0 in shape:
-            raise ValueError(f"pool must be a non-empty 2-D array, but its shape is {shape}")
-        if shape[0] > core.MAX_ROWS or shape[1] > core.MAX_WIDTH:
-            raise ValueError(
-                f"pool's shape is {shape}, but the limits are "
-                f"{core.MAX_ROWS:,} rows and {core.MAX_WIDTH:,} columns"
-            )
+        _check_limits(*rows.shape)
         self.similarity, self.backend, self.factory = similarity, backend, factory
-        self._rows, self._width = shape
-        self._origin: Any = 0
-        if self._on_gpu:
-            pool = pool.float().contiguous()
+        self._width, self._on_gpu = rows.shape[1], isinstance(rows, Tensor)
+        scoring = SIMILARITIES[similarity], (sigma and float(sigma)) if similarity == "rbf" else 0.0
+        if backend == "faiss":
+            self._current = _Current(FaissIndex(rows, similarity, factory))
+        elif self._on_gpu:
+            self._current = _Current(CudaIndex(rows, *scoring))
         else:
-            if similarity == "rbf" and pool.dtype == np.float64:  # distances survive the move
-                self._origin = np.nan_to_num(np.median(pool[:: len(pool) // 15 + 1], axis=0))
-            pool = self._narrowed(pool)
-        native = CudaIndex if self._on_gpu else core.Index
-        self._engine: Any = (
-            native(pool, SIMILARITIES.index(similarity), sigma or 0.0)
-            if backend == "native"
-            else FaissIndex(pool, similarity, factory)
-        )
+            self._current = _Current(CpuIndex.build(rows, ids, next_id, *scoring))
+        self._tracked: tuple[Any, Any] = None, None  # an engine, and what stands in for it
+        self._handle = search_op.register(self)
 
     @overload
     def search(
-        self, queries: Tensor, k: int = 10, exclude: Any = None
+        self, queries: Tensor, k: int = 10, exclude: Any = None, allow: Any = None
     ) -> tuple[Tensor, Tensor]: ...
     @overload
     def search(
-        self, queries: np.ndarray, k: int = 10, exclude: Any = None
+        self, queries: np.ndarray, k: int = 10, exclude: Any = None, allow: Any = None
     ) -> tuple[np.ndarray, np.ndarray]: ...
-    def search(self, queries: Any, k: int = 10, exclude: Any = None) -> tuple[Any, Any]:
-        """The similarities and row numbers of each query's k best pool rows, best first.
+    def search(
+        self, queries: Any, k: int = 10, exclude: Any = None, allow: Any = None
+    ) -> tuple[Any, Any]:
+        """The scores and ids, (..., k), of each query's k best rows, best first.
 
-        Ties go to the lower row. `exclude` names one pool row per query to leave out.
-        Tensors give tensors, and anything else gives NumPy arrays. No gradient flows.
+        Ties go to the lower id. `exclude` names one id per query to leave out, and `allow` holds
+        a boolean for each id. Tensors give tensors, and anything else gives NumPy arrays. No
+        gradient flows.
         """
-        as_tensors = isinstance(queries, Tensor)
-        if as_tensors and torch.compiler.is_compiling():
-            return torch.compiler.disable(self.search)(queries, k, exclude)
-        if self._on_gpu:
-            return self._search_on_gpu(queries, k, exclude)
-        rows = float_array(queries, "queries")
-        exclude = self._check(rows.shape, k, exclude)
-        scores, ids = self._engine.search(self._narrowed(rows), k, exclude)
-        if not as_tensors:
-            return scores, ids
-        if queries.is_cpu:
-            return torch.from_numpy(scores), torch.from_numpy(ids)
-        return torch.tensor(scores, device=queries.device), torch.tensor(ids, device=queries.device)
+        if type(queries) is np.ndarray or not isinstance(queries, Tensor):
+            return self._search(queries, k, exclude, allow)
+        if search_op.is_needed():
+            return search_op.search(self._handle, queries, k, exclude, allow, checked=True)
+        return self._search_tensor(queries, k, exclude, allow, checked=True)
 
     def search_unchecked(self, queries: Tensor, k: int = 10) -> tuple[Tensor, Tensor]:
         """`search` for inner loops, on the index's device: on a GPU, the host never waits.
 
         There, a query that is not finite gets the first k rows. On the CPU it still raises.
         """
-        if not self._on_gpu:
-            return self.search(queries, k)
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(self.search_unchecked)(queries, k)
-        self._check(queries.shape, k, None)
-        return self._engine.search(queries.detach().float().contiguous(), k, None)
+        if search_op.is_needed():
+            return search_op.search(self._handle, queries, k, None, None, checked=False)
+        return self._search_tensor(queries, k, None, None, checked=False)
+
+    def add(self, rows: Any) -> Any:
+        """Adds a 2-D array of rows, and returns their ids."""
+        self._need_native_cpu("add")
+        values = float_array(rows, "rows")
+        if values.shape[1:] != (self._width,):
+            raise ValueError(
+                f"rows must be 2-D with the pool's width of {self._width} columns, "
+                f"but their shape is {values.shape}"
+            )
+        with self._current.lock:
+            before = self._current.engine
+            _check_limits(before.size + len(values), self._width)
+            self._current.engine = before.added(values)
+        ids = np.arange(before.next_id, before.next_id + len(values))
+        return torch.from_numpy(ids).to(rows.device) if isinstance(rows, Tensor) else ids
+
+    def remove(self, ids: Any) -> None:
+        """Removes these rows, or none if one is not there. Their ids are never used again."""
+        self._need_native_cpu("remove")
+        ids = np.unique(id_array(ids, "ids"))
+        with self._current.lock:
+            self._current.engine = self._current.engine.removed(ids)
 
     def tracking(self) -> Index:
         """A view with the same answers, which come sooner when each query lies near the one in
         its place in the last call, as in an ascent. It keeps a copy of those queries."""
-        view = object.__new__(Index)
-        vars(view).update(vars(self))
-        if isinstance(self._engine, core.Index):
-            view._engine = self._engine.tracker() or self._engine
+        view, engine = object.__new__(Index), self._current.engine
+        vars(view).update(vars(self), _handle=search_op.register(view))
+        if isinstance(engine, CpuIndex):
+            view._tracked = engine, engine.tracking()
         return view
 
-    def _narrowed(self, rows: np.ndarray) -> np.ndarray:
-        if rows.dtype == np.float32 and isinstance(self._origin, int):
-            return rows
-        with np.errstate(over="ignore"):
-            return (rows - self._origin).astype(np.float32)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the rows, their ids and the settings."""
+        rows, *rest = self._state()
+        index_file.write(path, float_array(rows, "pool"), *rest)
 
-    def _search_on_gpu(self, queries: Any, k: int, exclude: Any) -> tuple[Any, Any]:
-        rows = real_tensor(queries, "queries").detach().float().contiguous().to(self._engine.device)
-        if (exclude := self._check(rows.shape, k, exclude)) is not None:
-            exclude = torch.tensor(exclude, device=rows.device)
-        scores, ids = self._engine.search(rows, k, exclude)
-        refuse_non_finite(rows, "queries")
-        if isinstance(queries, Tensor):
-            return scores.to(queries.device), ids.to(queries.device)
-        return scores.numpy(force=True), ids.numpy(force=True)
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Index:
+        """Reads what `save` wrote, onto the CPU. It runs no code from the file."""
+        return index_file.read(path, _restore)
 
-    def _check(self, shape: tuple[int, ...], k: int, exclude: Any) -> np.ndarray | None:
-        """Refuses a request that does not fit the pool. Returns `exclude` as an array."""
-        if len(shape) != 2 or shape[1] != self._width:
+    def _search_tensor(
+        self, queries: Tensor, k: int, exclude: Any, allow: Any, checked: bool
+    ) -> tuple[Tensor, Tensor]:
+        if self._on_gpu:
+            scores, ids = self._search_on_gpu(queries, k, exclude, allow, checked)
+        else:
+            scores, ids = map(torch.from_numpy, self._search(queries, k, exclude, allow))
+            if queries.is_cpu:
+                return scores, ids
+        return scores.to(queries.device), ids.to(queries.device)
+
+    def _search(self, queries: Any, k: int, exclude: Any, allow: Any) -> tuple[Any, Any]:
+        if self._on_gpu:
+            scores, ids = self._search_on_gpu(queries, k, exclude, allow, checked=True)
+            return scores.numpy(force=True), ids.numpy(force=True)
+        engine, rows = self._engine(), float_array(queries, "queries")
+        exclude = self._check(engine, rows.shape, k, exclude)
+        if exclude is None and allow is None and rows.ndim == 2:
+            return engine.search(rows, k, None)
+        if allow is not None:
+            self._need_native_cpu("allow")
+            allow = mask_array(allow, "allow", engine.next_id)
+        wanted = min(k + (exclude is not None), engine.size)
+        scores, ids = engine.search(rows.reshape(-1, self._width), wanted, allow)
+        kept = ids != exclude[:, None] if exclude is not None else None
+        if ids.shape[1] < k or (kept is not None and ids.shape[1] == k and not kept.all()):
             raise ValueError(
-                f"queries must be 2-D with the pool's width of {self._width} columns, "
+                f"k is {k}, but only {ids.shape[1]} rows are allowed"
+                + ("" if ids.shape[1] < k else ", less the one excluded")
+            )
+        if kept is not None:
+            kept &= kept.cumsum(1) <= k
+            scores, ids = scores[kept], ids[kept]
+        return scores.reshape(*rows.shape[:-1], k), ids.reshape(*rows.shape[:-1], k)
+
+    def _search_on_gpu(
+        self, queries: Any, k: int, exclude: Any, allow: Any, checked: bool
+    ) -> tuple[Tensor, Tensor]:
+        if allow is not None:
+            self._need_native_cpu("allow")
+        engine = self._engine()
+        rows = real_tensor(queries, "queries").detach().to(engine.device)
+        if (exclude := self._check(engine, rows.shape, k, exclude)) is not None:
+            if k == engine.size:
+                raise ValueError(f"k is {k}, but the pool has {k} rows, less the one excluded")
+            exclude = torch.tensor(exclude, device=rows.device)
+        scores, ids = engine.search(flat := rows.reshape(-1, self._width), k, exclude)
+        if checked:
+            refuse_non_finite(flat, "queries")
+        return scores.view(*rows.shape[:-1], k), ids.view(*rows.shape[:-1], k)
+
+    def _check(self, engine: Any, shape: tuple[int, ...], k: int, exclude: Any) -> Any:
+        """Refuses a request that does not fit the pool. Returns `exclude` as a flat array."""
+        if not shape or shape[-1] != self._width:
+            raise ValueError(
+                f"queries must have the pool's width of {self._width} columns, "
                 f"but their shape is {tuple(shape)}"
             )
-        if not 1 <= operator.index(k) <= self._rows - (exclude is not None):
-            raise ValueError(
-                f"k is {k}, but must be from 1 to the pool size of {self._rows} rows"
-                + ("" if exclude is None else ", less the one excluded")
-            )
+        if not 1 <= operator.index(k) <= engine.size:
+            raise ValueError(f"k is {k}, but must be from 1 to the pool size of {engine.size} rows")
         if exclude is None:
             return None
-        exclude = id_tensor(exclude, "exclude").numpy(force=True)
-        if exclude.shape != shape[:1]:
+        exclude = id_array(exclude, "exclude")
+        if exclude.shape != shape[:-1]:
             raise ValueError(
-                f"exclude must hold one pool row for each of the {shape[0]} queries, "
-                f"but its shape is {exclude.shape}"
+                f"exclude must hold one id for each of the {math.prod(shape[:-1])} queries, in "
+                f"their shape of {tuple(shape[:-1])}, but its shape is {exclude.shape}"
             )
-        if len(outside := exclude[(exclude < 0) | (exclude >= self._rows)]):
+        if len(outside := exclude[(exclude < 0) | (exclude >= engine.next_id)]):
             raise ValueError(
-                f"exclude holds {outside[0]}, out of range for a pool of {self._rows} rows"
+                f"exclude holds {outside[0]}, out of range for ids below {engine.next_id}"
             )
-        return exclude
+        return exclude.ravel()
+
+    def _engine(self) -> Any:
+        engine = self._current.engine
+        return self._tracked[1] if engine is self._tracked[0] else engine
+
+    def _need_native_cpu(self, feature: str) -> None:
+        if self._on_gpu or self.backend != "native":
+            raise NotImplementedError(
+                f"`{feature}` is not available {'on a GPU' if self._on_gpu else 'with FAISS'}: "
+                "use a native index of rows on the CPU"
+            )
+
+    def _state(self) -> tuple[Any, np.ndarray, dict[str, Any]]:
+        engine = self._current.engine
+        empty = np.empty((0, self._width), np.float32), np.empty(0, np.int64)
+        settings = {name: getattr(self, name) for name in index_file.SETTINGS}
+        return *(engine.contents() if engine.size else empty), settings | {
+            "next_id": engine.next_id
+        }
 
     @property
     def sigma(self) -> float | None:
-        """The RBF kernel's width, or None under another similarity."""
-        return self._engine.sigma if self.similarity == "rbf" else None
+        """The RBF kernel's width, or None under another similarity. Changes leave it as it is."""
+        return self._current.engine.sigma if self.similarity == "rbf" else None
+
+    @property
+    def next_id(self) -> int:
+        """The id that the next added row will get, which is also the length of an `allow` mask."""
+        return self._current.engine.next_id
 
     @property
     def nbytes(self) -> int:
         """The memory that the index holds."""
-        return self._engine.nbytes
+        return self._current.engine.nbytes
 
     def __len__(self) -> int:
-        return self._rows
+        return self._current.engine.size
 
     def __repr__(self) -> str:
-        return f"Index({self._rows} x {self._width}, {self.similarity}, {self._engine.layout})"
+        return f"Index({len(self)} x {self._width}, {self.similarity}, {self._engine().layout})"
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        pool = self._engine.pool() + self._origin
-        return Index, (pool, self.similarity, self.sigma, self.backend, self.factory)
+    def __reduce__(self) -> tuple[Any, tuple]:
+        return _restore, self._state()
+
+
+def _restore(rows: Any, ids: np.ndarray, settings: dict[str, Any]) -> Index:
+    index = object.__new__(Index)
+    index._build(rows if isinstance(rows, Tensor) else float_array(rows, "pool"), ids, **settings)
+    return index
+
+
+def _check_limits(rows: int, width: int) -> None:
+    if rows > core.MAX_ROWS or width > core.MAX_WIDTH:
+        raise ValueError(
+            f"the pool's shape would be {(rows, width)}, but the limits are "
+            f"{core.MAX_ROWS:,} rows and {core.MAX_WIDTH:,} columns"
+        )

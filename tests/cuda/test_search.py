@@ -7,7 +7,14 @@ import torch
 import romo_fast as rf
 from romo_fast.retrieval import Index, cuda_index
 from tests.retrieval import test_index, test_search
-from tests.retrieval.reference import DATA, assert_best, assert_exact, draw, keys
+from tests.retrieval.reference import (
+    DATA,
+    assert_best,
+    assert_exact,
+    assert_refuses_changes,
+    draw,
+    keys,
+)
 from tests.retrieval.test_search import every_similarity
 
 both_layouts = pytest.mark.parametrize("width", [3, 40])
@@ -26,8 +33,20 @@ test_underflow = test_search.test_ranks_by_distance_when_every_similarity_underf
 test_identical_rows = test_search.test_identical_rows
 test_zero_vector = test_search.test_a_zero_vector_has_cosine_zero
 test_exclude = test_search.test_exclude_leaves_out_one_row_per_query
+test_leading_dimensions = test_index.test_any_leading_dimensions
+test_euclidean = test_index.test_euclidean_scores_are_distances
+test_far_rows = test_index.test_rows_far_from_the_origin_keep_their_neighbours
 test_an_empty_batch = test_index.test_an_empty_batch
 test_owns_its_rows_and_pickles = test_index.test_owns_its_rows_and_pickles
+
+
+def test_is_saved_but_refuses_changes(tmp_path):
+    pool = draw("gaussian", 50, 0, 4)[0]
+    index = rf.Index(pool)
+    assert_refuses_changes(index, pool, "on a GPU")
+    pytest.importorskip("safetensors")
+    index.save(tmp_path / "index")
+    assert_exact(Index.load(tmp_path / "index"), pool, pool, 3)
 
 
 def test_both_layouts_are_under_test():

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <numeric>
 #include <random>
+#include <set>
+#include <utility>
 
 #include "common/ridge_solve.h"
 #include "cpu/kernels.h"
@@ -16,18 +18,23 @@ namespace {
 
 std::mt19937 engine(0);
 int passed = 0, failed = 0;
+std::set<std::string> layouts;
 
 void expect(bool condition, const char* what, int64_t width) {
   ++(condition ? passed : failed);
   if (!condition) std::printf("failed: %s at width %ld\n", what, static_cast<long>(width));
 }
 
-// Gaussian, far from the origin, full of ties and zero rows, or of every magnitude.
-Values draw(int64_t count, int kind) {
+// Gaussian, far from the origin, full of ties and zero rows, of every magnitude, or of low rank.
+Values draw(int64_t count, int kind, int64_t width = 1) {
   Values values(count);
-  for (float& value : values) {
+  for (int64_t i = 0; i < count; ++i) {
     const float x = std::normal_distribution<float>()(engine);
-    value = kind == 1 ? 1e6f + x : kind == 2 ? x > 1 : kind == 3 ? x * std::exp(9 * x) : x;
+    values[i] = kind == 1                     ? 1e6f + x
+                : kind == 2                   ? x > 1
+                : kind == 3                   ? x * std::exp(9 * x)
+                : kind == 4 && i % width >= 3 ? values[i - 3] + 0.001f * x
+                                              : x;
   }
   return values;
 }
@@ -44,14 +51,14 @@ long double key(const float* a, const float* b, int64_t width, Similarity simila
 
 void check_tracking(const cpu::Index& index, const cpu::Index& tracker, Values queries,
                     int64_t width, int64_t k) {
-  const Matrix moving{queries.data(), static_cast<int64_t>(queries.size()) / width, width};
+  const Rows moving{queries.data(), static_cast<int64_t>(queries.size()) / width, width, false};
   Values scores(moving.rows * k);
   std::vector<int64_t> scanned(scores.size()), tracked(scores.size());
   bool same = true;
   for (int step = 0; step < 20; ++step) {
     for (float& value : queries) value += std::normal_distribution<float>(0, 0.01f)(engine);
-    index.search({moving, k, nullptr, scores.data(), scanned.data()});
-    tracker.search({moving, k, nullptr, scores.data(), tracked.data()});
+    index.search({moving, k}, {scores.data(), scanned.data(), nullptr});
+    tracker.search({moving, k}, {scores.data(), tracked.data(), nullptr});
     same &= scanned == tracked;
   }
   expect(same, "tracking", width);
@@ -59,23 +66,32 @@ void check_tracking(const cpu::Index& index, const cpu::Index& tracker, Values q
 
 void check_search(const cpu::Kernels& kernels, int64_t rows, int64_t width, int64_t k, int kind,
                   Similarity similarity) {
-  const int64_t count = 7;
-  const Values pool = draw(rows * width, kind), queries = draw(count * width, kind);
+  const int64_t count = 1 + engine() % 15;
+  const Values pool = draw(rows * width, kind, width), queries = draw(count * width, kind, width);
   Values scores(count * k);
   std::vector<int64_t> ids(count * k);
-  const auto index = kernels.build_index({pool.data(), rows, width}, similarity, 0);
-  index->search({{queries.data(), count, width}, k, nullptr, scores.data(), ids.data()});
+  const auto index = kernels.build_index({pool.data(), rows, width, false}, similarity);
+  layouts.insert(index->layout().substr(0, 15));
+  // Every row, or every third, or every ninth.
+  std::vector<uint8_t> allowed(rows);
+  const int64_t gap = 9 * k > rows ? 1 : std::pow(3, engine() % 3);
+  for (int64_t r = 0; r < rows; r += gap) allowed[r] = true;
+  const cpu::Filter filter{gap > 1 ? allowed.data() : nullptr, nullptr, 0, (rows + gap - 1) / gap};
+  index->search({{queries.data(), count, width, false}, k, 0, 0, filter},
+                {scores.data(), ids.data(), nullptr});
   bool exact = true;
   for (int64_t q = 0; q < count; ++q) {
     std::vector<std::pair<long double, int64_t>> keys;
-    for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t r = 0; r < rows; r += gap) {
       keys.emplace_back(key(&queries[q * width], &pool[r * width], width, similarity), r);
     }
     auto best = keys;
     std::partial_sort(best.begin(), best.begin() + k, best.end());
     for (int64_t i = 0; i < k; ++i) {
       const int64_t id = ids[q * k + i];
-      exact &= std::fabs(keys.at(id).first - best[i].first) <= 1e-9 * std::fabs(best[i].first);
+      exact &= id % gap == 0;
+      exact &=
+          std::fabs(keys.at(id / gap).first - best[i].first) <= 1e-9 * std::fabs(best[i].first);
       if (kind == 2 && similarity != Similarity::kCosine) exact &= id == best[i].second;
     }
   }
@@ -149,6 +165,11 @@ int main() {
         check_ridge(*kernels, width, 7 + form * 2, static_cast<Normalization>(form));
       }
     }
+    for (const auto similarity : {Similarity::kRbf, Similarity::kInner, Similarity::kCosine}) {
+      check_search(*kernels, 3000, 100, 5, 4, similarity);
+      check_search(*kernels, 300, 3001, 5, 0, similarity);
+    }
+    expect(std::exchange(layouts, {}).size() == 4, "tree, bytes, int16 and axes all used", 0);
   }
   std::printf("%d passed, %d failed\n", passed, failed);
   return failed != 0;

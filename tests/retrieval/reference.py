@@ -1,6 +1,7 @@
 """Plain float64 versions of the kernels, and awkward data to compare them on."""
 
 import numpy as np
+import pytest
 import torch
 
 SIMILARITIES = ["rbf", "inner", "cosine"]
@@ -9,8 +10,8 @@ NORMALIZATIONS = ["affine", "l1", "sum"]
 
 def keys(pool, queries, similarity):
     """Lower is better: the squared distance, or minus the similarity."""
-    pool, queries = (np.asarray(rows, np.float32).astype(np.float64) for rows in (pool, queries))
-    if similarity == "rbf":
+    pool, queries = (np.asarray(rows, np.float64) for rows in (pool, queries))
+    if similarity in ("rbf", "euclidean"):
         return np.stack([((pool - query) ** 2).sum(1) for query in queries])
     if similarity == "cosine":
         pool, queries = (
@@ -30,18 +31,29 @@ def assert_best(ids, true_keys, tolerance=2e-9, floor=0.0):
     np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=floor)
 
 
-def assert_exact(index, pool, queries, k, answer=None):
+def assert_exact(index, pool, queries, k, answer=None, allowed=slice(None)):
+    """`pool` holds a row for each id, of which only the `allowed` may be found."""
     scores, ids = answer or index.search(queries, k)
-    true_keys = keys(pool, queries, index.similarity)
+    assert ids.shape == (len(queries), k)
+    true_keys = np.full((len(queries), len(pool)), np.inf)
+    true_keys[:, allowed] = keys(pool[allowed], queries, index.similarity)
     floor = 1e-14 if index.similarity == "cosine" else 0
     assert_best(ids, true_keys, floor=floor)
     wanted = -np.take_along_axis(true_keys, ids, 1)
     if index.similarity == "rbf":
         wanted = np.exp(wanted / (2 * index.sigma**2))
         assert scores.max() <= 1
+    if index.similarity == "euclidean":
+        wanted = np.sqrt(-wanted)
     with np.errstate(over="ignore"):
         wanted = wanted.astype(np.float32)
     np.testing.assert_allclose(scores, wanted, rtol=2e-5, atol=floor + 1e-37)
+
+
+def assert_refuses_changes(index, pool, reason):
+    for call in (index.add, index.remove, lambda rows: index.search(rows, allow=[True] * 50)):
+        with pytest.raises(NotImplementedError, match=reason):
+            call(pool)
 
 
 def _with_outliers(rng, n, d):

@@ -58,6 +58,23 @@ def test_any_form_of_the_same_numbers_gives_the_same_answers(form):
     torch.testing.assert_close(torch.as_tensor(weights).float(), wanted, **precision(weights))
 
 
+@pytest.mark.parametrize("leading", [(), (2, 3), (2, 0, 3)])
+def test_any_leading_dimensions(leading):
+    pool, queries = draw("gaussian", 50, np.prod(leading, dtype=int), 4)
+    index, exclude = rf.Index(pool), np.arange(len(queries))
+    found = index.search(queries.reshape(*leading, 4), 3, exclude.reshape(leading))
+    for part, wanted in zip(found, index.search(queries, 3, exclude), strict=True):
+        np.testing.assert_array_equal(part, wanted.reshape(*leading, 3), strict=True)
+
+
+@pytest.mark.parametrize("width", [3, 40])
+def test_euclidean_scores_are_distances(width):
+    pool, queries = draw("gaussian", 900, 5, width)
+    index = rf.Index(pool, "euclidean")
+    assert_exact(index, pool, queries, 10)
+    assert index.sigma is None and (index.search(pool[:5], 1)[0] == 0).all()
+
+
 def test_an_empty_batch():
     scores, ids = rf.Index(np.ones((5, 3))).search(torch.empty(0, 3), 2, exclude=[])
     assert scores.shape == ids.shape == (0, 2)

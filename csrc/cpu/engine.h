@@ -1,0 +1,52 @@
+// What the scan, the tree and the tracker share: they find ranks, and this makes answers of them.
+#pragma once
+
+#include "common/ranking.h"
+#include "cpu/simd.h"
+
+namespace romo::cpu {
+namespace {
+
+class Engine : public Index {
+ public:
+  Engine(Rows pool, Similarity similarity, double spread) : similarity(similarity) {
+    rows = pool.rows, width = pool.width, doubles = pool.doubles, this->spread = spread;
+  }
+
+  // Writes each query's k best ranks, in order.
+  virtual void select(const Search& search, const Ranking& ranking, double* ranks) const = 0;
+
+  void search(const Search& search, const Answer& answer) const final {
+    const Ranking ranking(similarity, search.sigma, std::max(rows, search.ranked_as));
+    double* const ranks = reinterpret_cast<double*>(answer.ids);
+    select(search, ranking, ranks);
+    run_ranges(search.queries.rows * search.k, 16.0 / kDoubles, [&](int64_t begin, int64_t end) {
+      for_columns(
+          end - begin, ROMO_COLUMNS(c) {
+            const Doubles rank = c.read(ranks + begin);
+            c.write(answer.scores + begin, ranking.score<Longs>(rank));
+            if (answer.keys) c.write(answer.keys + begin, ranking.key<Longs>(rank));
+            c.write(ranks + begin, (Doubles)ranking.id<Longs>(rank));
+          });
+    });
+  }
+
+  const Similarity similarity;
+
+ protected:
+  // The rows that a mask lets through, in order, and then a block's worth of padding.
+  std::vector<int32_t> passing_rows(const Filter& filter) const {
+    std::vector<int32_t> passing(filter.count + 3 * kFloats);
+    int64_t count = 0;
+    for (int64_t first = 0; first < rows && count <= filter.count; first += 8) {
+      if (first + 8 <= rows && load<uint64_t>(filter.allowed + first) == 0) continue;
+      for (int64_t r = first; r < std::min(rows, first + 8); ++r) {
+        passing[count] = r, count += filter.passes(r);
+      }
+    }
+    return passing;
+  }
+};
+
+}  // namespace
+}  // namespace romo::cpu
