@@ -105,6 +105,12 @@ RIDGE = [
     Case("gaussian", 3_200, 5126, 128),
 ]
 
+MASKS = [
+    Case("gaussian", 100_000, 128, 1),
+    Case("gaussian", 100_000, 128, 256),
+    Case("gaussian", 100_000, 3, 256),
+]
+
 # Ten times the pools of Hartmann, TF Bind 8, CIO and Hopper.
 SCALING = [
     Case("gaussian", 30_000, 3, 2048),

@@ -1,6 +1,6 @@
 """Time search and ridge aggregation against their peers, through the public calls.
 
-    python -m benchmarks.kernels [search] [build] [ridge] [scaling] [recall] [--seed 0]
+    python -m benchmarks.kernels [search] [build] [ridge] [scaling] [masks] [recall] [--seed 0]
 
 Prints Markdown tables, and writes kernels.json and kernels.png to benchmarks/out.
 """
@@ -40,7 +40,7 @@ def ms(seconds: float) -> str:
 
 @cache
 def operations_per_second() -> float:
-    """The peak of the scan's int16 arithmetic, on all threads."""
+    """The peak of the scan's byte arithmetic, on all threads."""
     count = torch.get_num_threads()
     with ThreadPoolExecutor(count) as threads:
         seconds = median_seconds(lambda: list(threads.map(core.peak_operations, [50_000] * count)))
@@ -55,14 +55,16 @@ def bytes_per_second(size: int) -> float:
 
 
 def share_of_limit(case: Case, index: rf.Index, seconds: float) -> str:
-    """The time that the scan's arithmetic or one reading of the sketch needs, over ours."""
-    if "tree" in repr(index):
-        return "tree"
-    sketch = 2 * case.rows * case.width
-    arithmetic = case.batch * sketch / operations_per_second()
+    """The layout; and for a scan of every column, the time that its arithmetic or one reading of
+    its sketch needs, over ours."""
+    layout = repr(index).rpartition(", ")[2].removesuffix(")")
+    if layout not in ("byte scan", "int16 scan"):
+        return layout.removeprefix("byte scan after ")
+    sketch = (1 if layout == "byte scan" else 2) * case.rows * case.width
+    arithmetic = 2 * case.batch * sketch / operations_per_second()
     memory = sketch / bytes_per_second(sketch) if sketch > 2**20 else 0
     limit, name = max((arithmetic, "arithmetic"), (memory, "memory"))
-    return f"{limit / seconds:.0%} {name}"
+    return f"{layout.split()[0]}, {limit / seconds:.0%} {name}"
 
 
 def against_peers(case: Case, seed: int, with_build: bool) -> dict[str, Any]:
@@ -87,11 +89,16 @@ def against_peers(case: Case, seed: int, with_build: bool) -> dict[str, Any]:
     ratio = times[fastest] / ours
     limit = [] if with_build else [share_of_limit(case, index, ours)]
     print_row(*shape(case), ms(ours), f"{ms(times[fastest])} {fastest}", f"{ratio:.1f}x", *limit)
-    return case._asdict() | {"seconds": ours, "peers": times, "ratio": ratio}
+    return case._asdict() | {
+        "seconds": ours,
+        "peers": times,
+        "ratio": ratio,
+        "tree": "tree" in repr(index),
+    }
 
 
 def search(seed: int) -> Records:
-    print_header("Search", *SHAPE, "Ours, ms", "Fastest peer, ms", "Ratio", "Share of the limit")
+    print_header("Search", *SHAPE, "Ours, ms", "Fastest peer, ms", "Ratio", "Layout")
     for case in cases.available(cases.SEARCH):
         yield against_peers(case, seed, with_build=False)
 
@@ -150,6 +157,18 @@ def scaling(seed: int) -> Records:
         yield case._asdict() | {"seconds": times[1], "thread_gain": gain, "bytes": size}
 
 
+def masks(seed: int) -> Records:
+    shares = 1, 0.5, 0.1, 0.01, 0.001
+    print_header("Masks: ms, by the share allowed", *SHAPE[1:3], *(f"{s:.1%}" for s in shares))
+    for case in cases.MASKS:
+        pool, queries = pool_and_queries(case, seed)
+        index, draws = rf.Index(pool), np.random.default_rng(seed).random(case.rows)
+        allowed = [None if share == 1 else draws < share for share in shares]
+        times = [median_seconds(partial(index.search, queries, allow=mask)) for mask in allowed]
+        print_row(*shape(case)[1:3], *map(ms, times))
+        yield case._asdict() | {"seconds": times}
+
+
 def recall(seed: int) -> Records:
     case = Case("low rank", 200_000, 64, 1024, 10, "cosine")
     print_header(f"Approximate search: {shape(case)}", "Index", "Search, ms", "Recall")
@@ -179,18 +198,19 @@ def draw_chart(results: dict[str, list[dict[str, Any]]]) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (search, build, ridge, scaling, recall)}
+    tables = {table.__name__: table for table in (search, build, ridge, scaling, masks, recall)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     threadpool_limits(torch.get_num_threads())
-    print(f"{machine()}; int16 peak {operations_per_second() / 1e9:.0f} Gop/s")
+    print(f"{machine()}; byte peak {operations_per_second() / 1e9:.0f} Gop/s")
     results = {}
     for name in arguments.tables:
         results[name] = list(tables[name](arguments.seed))
-        if ratios := [record["ratio"] for record in results[name] if "ratio" in record]:
-            print_summary(ratios)
+        if rated := [record for record in results[name] if "ratio" in record]:
+            # A tree's rare wins of over 10x would flatter the mean.
+            print_summary([r["ratio"] for r in rated if r["ratio"] <= 10 or not r.get("tree")])
     OUT.mkdir(exist_ok=True)
     (OUT / "kernels.json").write_text(json.dumps({"machine": machine(), **results}, indent=1))
     draw_chart(results)

@@ -52,7 +52,9 @@ def faiss_panorama(pool: np.ndarray, similarity: str, k: int, batch: int) -> Set
             ((torch.from_numpy(_prepared(queries, similarity)) - centre) @ axes).numpy(), k
         )
 
-    if 16 <= width < len(pool):  # with more columns than rows, rotating costs more than a scan
+    # With more columns than rows, rotating costs more than a scan. On a large batch, its loop over
+    # the queries is far behind the flat index's matrix product.
+    if 32 <= width < len(pool) and batch * pool.size < 5e9:
         yield from (partial(build, levels) for levels in (8, 16))
 
 

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -5,7 +7,7 @@ MAX_ROWS: int
 MAX_WIDTH: int
 MAX_NEIGHBOURS: int
 
-_Addresses = list[int]
+_Addresses = Sequence[int]
 _RidgeArguments = tuple[_Addresses, tuple[int, int, int, int], float, int]
 
 def instruction_sets() -> list[str]: ...

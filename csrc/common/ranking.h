@@ -29,10 +29,11 @@ struct Ranking {
   ROMO_SHARED double resolution() const { return 0x1p-51 * static_cast<double>(id_mask + 1); }
 
   // These take a double and an int64_t, or vectors of them.
-  template <class Real, class Integer>
+  template <bool kMayBeNegative = true, class Real, class Integer>
   ROMO_SHARED Real rank(Real key, Integer id) const {
     key += kZero;
     const Integer rounded = (bit_cast<Integer>(key) + (id_mask + 1) / 2) & ~id_mask;
+    if (!kMayBeNegative) return bit_cast<Real>(rounded | id);
     return bit_cast<Real>(rounded | (key < 0 ? id ^ id_mask : id));
   }
 

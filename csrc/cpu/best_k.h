@@ -37,43 +37,44 @@ class BestK {
   // A rank that k of those seen do not exceed, or kNoRank. After `trim`, nearly the k-th lowest.
   double worst() const { return *worst_; }
 
-  ROMO_INLINE void insert(double rank) {
-    if (is_long()) {
-      slots_[piled_++] = min(rank, kNoRank);  // which NaN becomes
-      if (is_full()) trim();
-      return;
-    }
-    Doubles* vector = reinterpret_cast<Doubles*>(slots_);
-    const Doubles x = splat(rank);
-    Doubles before = shift_up(vector[vectors_ - 1], rank);
-    for (Doubles* const end = vector + vectors_; vector < end; ++vector) {
-      const Doubles old = *vector;
-      *vector = min(old, max(before, x));
-      before = old;
+  // Inserts ranks[i] for each bit i of `chosen`. None is NaN.
+  ROMO_INLINE void insert(const double* ranks, uint32_t chosen) {
+    if (!chosen) return;
+    if (vectors_ == 1) return insert_in_registers<1>(ranks, chosen);
+    if (vectors_ == 2) return insert_in_registers<2>(ranks, chosen);
+    if (vectors_ == 3) return insert_in_registers<3>(ranks, chosen);
+    for (; chosen; chosen &= chosen - 1) {
+      const double rank = ranks[__builtin_ctz(chosen)];
+      if (!is_long()) {
+        insert_sorted(reinterpret_cast<Doubles*>(slots_), vectors_, rank);
+      } else if (slots_[piled_++] = rank; is_full()) {
+        cut_back();
+      }
     }
   }
 
   // Inserts those of the first `count` lanes that can matter.
   ROMO_INLINE void offer(Doubles ranks, int64_t count) {
-    uint32_t lanes = lanes_at_most(ranks, worst()) & first_lanes<Doubles>(count);
-    if (!is_long()) {
-      for (; lanes; lanes &= lanes - 1) insert(ranks[__builtin_ctz(lanes)]);
-      return;
-    }
+    const uint32_t lanes = lanes_at_most(ranks, worst()) & first_lanes<Doubles>(count);
+    if (!is_long()) return insert(reinterpret_cast<const double*>(&ranks), lanes);
     store(slots_ + piled_, packed(ranks, lanes));
     piled_ += __builtin_popcount(lanes);
-    if (is_full()) trim();
+    if (is_full()) cut_back();
   }
+
+  // Where k is 1: inserts the rank that is in every lane.
+  ROMO_INLINE void offer_one(Doubles rank) { store(slots_, min(rank, load<Doubles>(slots_))); }
 
   ROMO_INLINE void trim() {
     if (piled_ >= k_) cut_back();
   }
 
-  // Writes the k ranks, lowest first. The list must be cleared before further use.
+  // Writes the k ranks, lowest first, with kNoRank for any that are missing. The list must be
+  // cleared before further use.
   void take(double* out) {
     if (is_long()) {
       sort(slots_, slots_ + piled_);
-      std::copy_n(slots_, k_, out);
+      std::fill(std::copy_n(slots_, std::min(k_, piled_), out), out + k_, kNoRank);
       return;
     }
     for (int64_t i = 0, lane = 0; i < k_; ++lane) {
@@ -86,6 +87,22 @@ class BestK {
 
   bool is_long() const { return k_ > kShort; }
   bool is_full() const { return piled_ >= (*worst_ == kNoRank ? k_ + k_ / 4 : k_ + k_ / 2); }
+
+  static ROMO_INLINE void insert_sorted(Doubles* list, int64_t vectors, double rank) {
+    Doubles before = shift_up(list[vectors - 1], rank);
+    for (int64_t v = 0; v < vectors; ++v) {
+      before = std::exchange(list[v], min(list[v], max(before, splat(rank))));
+    }
+  }
+
+  template <int kVectors>
+  ROMO_INLINE void insert_in_registers(const double* ranks, uint32_t chosen) {
+    Doubles list[kVectors], *const kept = reinterpret_cast<Doubles*>(slots_);
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) list[v] = kept[v];
+    do insert_sorted(list, kVectors, ranks[__builtin_ctz(chosen)]);
+    while (chosen &= chosen - 1);
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) kept[v] = list[v];
+  }
 
   __attribute__((noinline)) void cut_back() {
     double *begin = slots_, *const cut = slots_ + k_, *end = slots_ + piled_;

@@ -45,7 +45,7 @@ struct ShortDots {
 };
 
 struct ByteDots {
-#if ROMO_VNNI || (ROMO_NEON && __ARM_FEATURE_DOTPROD)
+#if ROMO_VNNI || ROMO_DOTPROD || __ARM_FEATURE_DOTPROD
   static constexpr bool kWide = true;
 #else
   static constexpr bool kWide = false;  // each half of a lane is a 16-bit sum of its own
@@ -63,7 +63,7 @@ struct ByteDots {
     sums = (Words)_mm512_dpbusd_epi32((Longs)sums, (Longs)rows, (Longs)query);
 #elif ROMO_X86_BITS >= 256
     sums = (Words)((Halves)sums + (Halves)X86(maddubs_epi16)((Longs)rows, (Longs)query));
-#elif ROMO_NEON && __ARM_FEATURE_DOTPROD
+#elif ROMO_DOTPROD || __ARM_FEATURE_DOTPROD
     sums = (Words)vdotq_s32((int32x4_t)sums, (int8x16_t)rows, (int8x16_t)query);
 #else
     sums = (Words)((Halves)sums + odd(rows) * odd(query) + even(rows) * even(query));

@@ -61,11 +61,23 @@ class Pool {
         });
   }
 
+  // Asks for the start of the first few of these rows, unless the whole pool is near at hand.
+  ROMO_INLINE void prefetch(const int32_t* ids, int64_t count) const {
+    if (copy_.bytes() < kNearBytes) return;
+    const int64_t bytes = std::min<int64_t>(rows.row_bytes(), kPrefetchedBytes);
+    for (int64_t i = 0; i < std::min<int64_t>(count, 2 * kAtOnce); ++i) {
+      const char* const row = rows.row<char>(ids[i]);
+      for (int64_t at = 0; at < bytes + 63; at += 64) __builtin_prefetch(row + at, 0, 2);
+    }
+  }
+
   int64_t bytes() const { return copy_.bytes() + inverse_lengths_.bytes(); }
 
   const Similarity similarity;
 
  private:
+  static constexpr int64_t kNearBytes = 1 << 20, kPrefetchedBytes = 640;
+
   template <class T, class Q>
   ROMO_INLINE void rank(const Q* query, double inverse_length, const int32_t* ids, int64_t count,
                         const Ranking& ranking, BestK& best) const {
@@ -75,6 +87,7 @@ class Pool {
       ROMO_UNROLL for (int i = 0; i < kAtOnce; ++i) {
         chosen[i] = rows.row<T>(numbers[i] = ids[std::min(first + i, count - 1)]);
       }
+      prefetch(ids + first + 2 * kAtOnce, std::min<int64_t>(kAtOnce, count - first - 2 * kAtOnce));
       Doubles totals[kAtOnce] = {};
       similarity == Similarity::kRbf ? measure<true>(query, chosen, rows.width, totals)
                                      : measure<false>(query, chosen, rows.width, totals);

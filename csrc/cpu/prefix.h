@@ -73,8 +73,7 @@ Padded choose_prefix(const Pool& pool, const Frame& frame, const std::vector<Pro
   double least = kWorthwhile * whole_cycles;
   int64_t best = 0;
   for (int64_t count = 4; count <= axes.rows; count += 4) {
-    // The bytes' own error, and ranking before the last rows are seen, about double the survivors.
-    const double cost = cycles(count + inner, 2 * shares[count / 4 - 1] * rows);
+    const double cost = cycles(count + inner, shares[count / 4 - 1] * rows);
     if (cost < least) least = cost, best = count;
   }
   return best ? leading_axes(axes, best) : Padded();

@@ -19,6 +19,11 @@ class RidgeKernel {
         width_(problem.pool.width),
         affine_(problem.normalization == Normalization::kAffine),
         first_try_(width_ >= std::max(kNarrow, 2 * k_) ? kAllLanes : 0) {
+    uint64_t largest = 0;  // a negative id is larger still
+    for (int64_t i = 0; i < problem.queries.rows * k_; ++i) {
+      largest = std::max<uint64_t>(largest, problem.ids[i]);
+    }
+    if (largest < static_cast<uint64_t>(problem.pool.rows)) return;
     for (int64_t i = 0; i < problem.queries.rows * k_; ++i) {
       if (problem.ids[i] < 0 || problem.ids[i] >= problem.pool.rows) {
         throw std::invalid_argument("id " + std::to_string(problem.ids[i]) +
@@ -33,12 +38,12 @@ class RidgeKernel {
               problem_.saved + ridge_saved_size(problem_.queries.rows, k_), 0.0);
     const double cycles = 100 + k_ * (k_ / 2.0 + 6) * (width_ / kFloats + 4 + k_ / 16);
     run_ranges(bundles(), kDoubles * cycles, [&](int64_t begin, int64_t end) {
-      const Buffer<char> panel((k_ + 1) * kPanelVectors * sizeof(Floats));
+      const Gram gram(problem_);
       for (int64_t bundle = begin; bundle < end; ++bundle) {
         const RidgeSystem<Doubles> system = system_of(bundle);
-        solve(bundle, first_try_, panel.at(0));
+        solve(bundle, first_try_, gram);
         const uint32_t single = well_conditioned(bundle);
-        if (single != first_try_) solve(bundle, single, panel.at(0));
+        if (single != first_try_) solve(bundle, single, gram);
         for_lanes(bundle, single, [&](int64_t q, int lane, auto neighbours) {
           const Lane weights(system.weights, lane);
           for (int64_t i = 0; out.weights && i < k_; ++i) out.weights[q * k_ + i] = weights[i];
@@ -92,7 +97,7 @@ class RidgeKernel {
   }
 
  private:
-  static constexpr int64_t kNarrow = 12;  // below this or 2 K, float32 saves little or fails
+  static constexpr int64_t kNarrow = 32;  // below this or 2 K, float32 saves little or fails
   static constexpr uint32_t kAllLanes = (1 << kDoubles) - 1;
   static constexpr double kAmplification = 1000;  // of float32's rounding, that is tolerated
 
@@ -125,20 +130,26 @@ class RidgeKernel {
     }
   }
 
-  void solve(int64_t bundle, uint32_t single, char* panel) const {
+  void solve(int64_t bundle, uint32_t single, const Gram& gram) const {
     const RidgeSystem<Doubles> system = system_of(bundle);
-    std::fill_n(system.matrix, triangle(k_) + k_, Doubles{});
-    for_lanes(bundle, single, [&](int64_t q, int lane, auto neighbours) {
-      const Lane products(system.matrix, lane);
-      neighbours.add_products(neighbours.ids + (q + 1 < problem_.queries.rows) * k_, panel,
-                              products);
-      double check = products[triangle(k_)];
-      for (int64_t i = 0; i < k_; ++i) check += products[triangle(i) + i];
-      if (std::isfinite(check)) return;
+    const int64_t first = bundle * kDoubles;
+    if (single != kAllLanes) {
+      gram.of_bundle(first, system.matrix);
+    } else if (lanes(bundle) < kDoubles) {
+      std::fill_n(system.matrix, triangle(k_) + k_, Doubles{});
+    }
+    for (int lane = 0; lane < lanes(bundle); ++lane) {
+      if (single >> lane & 1) gram.of_query(first + lane, {system.matrix, lane});
+    }
+    Doubles size = absolute(system.solution[0]);
+    for (int64_t i = 0; i < k_; ++i) size += system.matrix[triangle(i) + i];
+    const uint32_t finite = lanes_at_most(size, std::numeric_limits<double>::max());
+    for (int64_t q = first; finite != kAllLanes && q < first + lanes(bundle); ++q) {
       checked_squared_length(problem_.queries.as_rows(), q, "queries");
-      for (int64_t i = 0; i < k_; ++i)
-        checked_squared_length(problem_.pool.as_rows(), neighbours.ids[i], "pool");
-    });
+      for (int64_t i = 0; i < k_; ++i) {
+        checked_squared_length(problem_.pool.as_rows(), problem_.ids[q * k_ + i], "pool");
+      }
+    }
     if (affine_) std::fill_n(system.solution, k_, splat(1.0));
     system.forward(problem_.ridge);
   }

@@ -25,13 +25,13 @@ class Scan {
         tiles_(round_up(count, kTileQueries) * tile_words_),
         ranks_(count * BestK::size(search.k)),
         floors_(count * list_size()),
-        rows_((count + 1) * list_size()),
+        rows_(2 * count * list_size()),
         screens_(round_up(count, kTileQueries)) {
     lists.reserve(count);
     for (int64_t i = 0; i < count; ++i) {
       const Shortlist::Memory memory{ranks_.at(i * BestK::size(search.k)),
                                      floors_.at(i * list_size()), rows_.at(i * list_size()),
-                                     rows_.at(count * list_size()), capacity_};
+                                     rows_.at((count + i) * list_size())};
       lists.emplace_back(sketch.pool, sketch.frame, search, ranking, numbers[i], memory, budget);
     }
     sketch.shorts ? code_queries<ShortCodes>() : code_queries<ByteCodes>();
@@ -46,7 +46,7 @@ class Scan {
     alignas(64) float steps[kStripBlocks * kBlockRows], bases[kStripBlocks * kBlockRows];
     for (int64_t first = begin, due = opening_; first < end; first += strip) {
       if (first - begin >= due && end - first > due / 2) {
-        for (int64_t q = 0; q < count; ++q) lists[q].settle(screens_[q], capacity_ / 2);
+        settle(0, count, capacity_ / 2);
         due = kGrowth * (first - begin);
       }
       Strip rows{{codes.at(0), steps, bases}, first, std::min(strip, end - first), subset};
@@ -56,7 +56,7 @@ class Scan {
         sketch_.shorts ? pass<ShortCodes>(q, rows) : pass<ByteCodes>(q, rows);
       }
     }
-    for (int64_t q = 0; q < count; ++q) lists[q].settle(screens_[q], 0);
+    settle(0, count, 0);
   }
 
   std::vector<Shortlist> lists;
@@ -64,6 +64,8 @@ class Scan {
  private:
   static constexpr int64_t kStripBlocks = 16;
   static constexpr int64_t kGrowth = 4;  // of the rows seen, from one settling to the next
+
+  static constexpr int64_t kWindowBytes = 256 << 10;
 
   struct Strip {
     Blocks blocks;
@@ -76,7 +78,9 @@ class Scan {
     return std::max(4 * k, std::clamp<int64_t>(k * (32 + width / 4), 256, 8192));
   }
 
-  int64_t list_size() const { return round_up(capacity_, kFloats) + 3 * kFloats; }
+  int64_t list_size() const {
+    return round_up(capacity_, kFloats) + (kStripBlocks * 2 + 1) * kFloats;
+  }
 
   // The last tile is the smallest of a few sizes that holds what is left.
   int64_t tile_size(int64_t first) const {
@@ -107,7 +111,11 @@ class Scan {
                          : size == 2          ? screen<Codes, 2>(first, strip)
                          : size == 4 ? screen<Codes, 4>(first, strip)
                                      : screen<Codes, std::min(8, kTileQueries)>(first, strip);
+    if (hits == 0) return;
     admit(first, strip, hits);
+    for (int64_t q = first; q < std::min<int64_t>(first + size, lists.size()); ++q) {
+      if (lists[q].pending() > capacity_) settle(q, q + 1, capacity_ / 2);
+    }
   }
 
   // Returns the number of hits.
@@ -123,39 +131,79 @@ class Scan {
       multiply_tile<Codes>(tile, codes + row * words, words, dots);
       const Floats step[] = {load<Floats>(steps + row), load<Floats>(steps + row + kFloats)};
       const Floats base[] = {load<Floats>(bases + row), load<Floats>(bases + row + kFloats)};
+      bool hit[kQueries];
+      Floats products[kQueries][2];
       ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
         Floats excess[2];
         ROMO_UNROLL for (int h = 0; h < 2; ++h) {
-          const Floats dot = __builtin_convertvector((Ints)dots[q][h], Floats);
-          excess[h] = screens[q].excess(hit_dots_[hits][h] = dot, step[h], base[h]);
+          products[q][h] = __builtin_convertvector((Ints)dots[q][h], Floats);
+          excess[h] = screens[q].excess(products[q][h], step[h], base[h]);
         }
+        hit[q] = lanes_at_most(min(excess[0], excess[1]), screens[q].limit()) != 0;
+      }
+      ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
+        hit_values_[hits][0] = products[q][0], hit_values_[hits][1] = products[q][1];
         hit_places_[hits] = row + q;
-        hits += lanes_at_most(min(excess[0], excess[1]), screens[q].limit()) != 0;
+        hits += hit[q];
       }
     }
     return hits;
   }
 
-  __attribute__((noinline)) void admit(int64_t first, const Strip& strip, int64_t hits) {
+  // In two loops, since the second's stores would hold up the first's arithmetic.
+  __attribute__((noinline)) void admit(int64_t first, const Strip strip, int64_t hits) {
     static_assert(kTileQueries <= kBlockRows, "a hit's place holds its query in the low bits");
+    Shortlist* const tile = &lists[first];
+    const Screen* const screens = &screens_[first];
+    uint32_t lanes[kStripBlocks * kTileQueries][2];
     for (int64_t hit = 0; hit < hits; ++hit) {
-      const int64_t q = hit_places_[hit] % kBlockRows, block = hit_places_[hit] - q;
-      Shortlist& list = lists[first + q];
-      Screen& screen = screens_[first + q];
+      const uint32_t q = hit_places_[hit] % kBlockRows, block = hit_places_[hit] - q;
+      const Screen screen = screens[q];
       ROMO_UNROLL for (int h = 0; h < 2; ++h) {
-        const int32_t at = block + h * kFloats;
-        Ints rows = lane_numbers() + static_cast<int32_t>(strip.first + at);
-        const Floats floors = screen.floor(hit_dots_[hit][h], load<Floats>(strip.blocks.steps + at),
-                                           load<Floats>(strip.blocks.bases + at));
-        uint32_t lanes = list.entering(floors) & first_lanes<Floats>(strip.count - at);
-        if (strip.subset) {
-          rows = load<Ints>(strip.subset + strip.first + at);
-        } else if (filter_.any()) {
-          lanes = passing(strip.first + at, lanes);
-        }
-        list.add(floors, rows, lanes);
+        const uint32_t at = block + h * kFloats;
+        Floats& values = hit_values_[hit][h];
+        values = screen.floor(values, load<Floats>(strip.blocks.steps + at),
+                              load<Floats>(strip.blocks.bases + at));
+        lanes[hit][h] = tile[q].entering(values);
       }
-      list.make_room(screen);
+    }
+    const bool filtered = filter_.any() && !strip.subset;
+    for (int64_t hit = 0; hit < hits; ++hit) {
+      const uint32_t q = hit_places_[hit] % kBlockRows, block = hit_places_[hit] - q;
+      Ints rows[2];
+      ROMO_UNROLL for (int h = 0; h < 2; ++h) {
+        const int32_t at = block + h * kFloats, place = strip.first + at;
+        rows[h] = strip.subset ? load<Ints>(strip.subset + place) : lane_numbers() + place;
+        if (at + kFloats > strip.count) lanes[hit][h] &= first_lanes<Floats>(strip.count - at);
+        if (filtered) lanes[hit][h] = passing(place, lanes[hit][h]);
+      }
+      tile[q].add(hit_values_[hit], rows, lanes[hit]);
+    }
+  }
+
+  // Ranks these queries' candidates, best first, until each has at most `left`. Where many rows are
+  // to be ranked, the queries go through the pool together, a window that the cache holds at a
+  // time.
+  __attribute__((noinline)) void settle(int64_t begin, int64_t end, int64_t left) {
+    const Rows pool = sketch_.pool.rows;
+    std::vector<int64_t> busy;
+    for (int64_t wanted = lists[0].best.k(), above = 0;; wanted *= 4, above = left, busy.clear()) {
+      int64_t chosen = 0;
+      for (int64_t q = begin; q < end; ++q) {
+        if (lists[q].pending() > above) busy.push_back(q), chosen += lists[q].choose(wanted);
+      }
+      const int64_t count = busy.size();
+      if (count == 0) return;
+      const int64_t windows = std::clamp<int64_t>(
+          chosen / (count * Pool::kAtOnce), 1,
+          chosen > pool.rows ? ceil_div(pool.rows * pool.row_bytes(), kWindowBytes) : 1);
+      for (int64_t window = 1; window <= windows; ++window) {
+        for (int64_t i = 0; i < count; ++i) {
+          if (windows == 1 && i + 1 < count) lists[busy[i + 1]].prefetch();
+          lists[busy[i]].rank_chosen(pool.rows * window / windows);
+        }
+      }
+      for (const int64_t q : busy) lists[q].narrow(screens_[q]);
     }
   }
 
@@ -174,9 +222,9 @@ class Scan {
   const Buffer<double> ranks_;
   const Buffer<float> floors_;
   const Buffer<int32_t> rows_;
-  std::vector<Screen> screens_;  // padded to whole tiles
-  Floats hit_dots_[kStripBlocks * kTileQueries][2];
-  uint32_t hit_places_[kStripBlocks * kTileQueries];  // the block's first row, plus the query
+  std::vector<Screen> screens_;                        // padded to whole tiles
+  Floats hit_values_[kStripBlocks * kTileQueries][2];  // products, which become floors
+  uint32_t hit_places_[kStripBlocks * kTileQueries];   // the block's first row, plus the query
 };
 
 }  // namespace

@@ -27,6 +27,8 @@ class ScanIndex final : public Engine {
     if (whole_.sketch->shorts) return;  // which leave no memory for more
     Padded axes = choose_prefix(
         pool, frame_, probes, batch_cycles(whole_), [&](int64_t columns, double ranked) {
+          // The bytes' own error, and ranking before the end, double the extra rows.
+          ranked += std::max(0.0, ranked - whole_.ranked);
           return batch_cycles(ceil_div(columns, 4), ranked) + columns * width / (2.0 * kFloats);
         });
     if (axes.rows)
@@ -76,6 +78,10 @@ class ScanIndex final : public Engine {
   static constexpr int64_t kWorthProbing = 128;         // rows
   static constexpr int64_t kProbes = 12, kProbeK = 11;  // each finds itself first
   static constexpr int64_t kLargeBatch = 96;            // queries that share a pass at most
+
+  static constexpr int64_t kResultsAtOnce = 32768;  // over those queries: it bounds the scratch
+  static constexpr int64_t kCachedBytes = 256
+                                          << 10;  // a pass over so small a sketch fetches nothing
 
   struct Tier {
     std::unique_ptr<Sketch> sketch;
@@ -146,20 +152,23 @@ class ScanIndex final : public Engine {
     // A group of queries shares one pass. Too few groups to occupy the threads split the rows into
     // slices instead, at the price of selecting k from each.
     const int64_t threads = threads_for(count * (cycles + 2 * k * Pool::cycles(width)));
-    const int64_t tiles = ceil_div(count, kTileQueries), blocks = ceil_div(length, kBlockRows);
+    const int64_t blocks = ceil_div(length, kBlockRows);
     const int64_t slices =
-        std::clamp<int64_t>(threads / ceil_div(count, 12), 1, ceil_div(length, 16 * k + 64));
-    const bool cached = !gathered && sketch.bytes() < (256 << 10);  // so passes cost no fetching
-    const int64_t most = cached ? 1 : std::clamp<int64_t>(2048 / k, 1, kLargeBatch / kTileQueries);
-    const int64_t groups =
-        std::min(tiles, round_up(ceil_div(tiles, most), ceil_div(threads, slices)));
+        std::clamp<int64_t>(threads / ceil_div(count, 8), 1, ceil_div(length, 16 * k + 64));
+    const bool cached = !gathered && sketch.bytes() < kCachedBytes;
+    const int64_t most =
+        cached ? kTileQueries : std::clamp<int64_t>(kResultsAtOnce / k, kTileQueries, kLargeBatch);
+    const int64_t teams = ceil_div(threads, slices);
+    const int64_t unit = cached && count > 4 * teams * most ? kTileQueries : kTileQueries / 3;
+    const int64_t units = ceil_div(count, unit);
+    const int64_t groups = std::min(units, round_up(ceil_div(count, most), teams));
     const Buffer<double> partial(slices > 1 ? count * slices * k : 0);
     std::vector<char> abandoned(count * slices);
 
     run_tasks(groups * slices, threads, [&](int64_t task) {
       const int64_t group = task / slices, slice = task % slices;
-      const int64_t first = tiles * group / groups * kTileQueries;
-      const int64_t last = std::min(count, tiles * (group + 1) / groups * kTileQueries);
+      const int64_t first = units * group / groups * unit;
+      const int64_t last = std::min(count, units * (group + 1) / groups * unit);
       const int64_t begin = blocks * slice / slices * kBlockRows;
       const int64_t end = std::min(length, blocks * (slice + 1) / slices * kBlockRows);
       Scan scan(sketch, search, ranking, &numbers[first], last - first, end - begin,
@@ -178,7 +187,7 @@ class ScanIndex final : public Engine {
       if (memchr(&abandoned[i * slices], true, slices)) left.push_back(numbers[i]);
       if (slices == 1) continue;
       BestK best(memory.at(0), k);
-      for (int64_t j = 0; j < slices * k; ++j) best.insert(partial[i * slices * k + j]);
+      for (int64_t j = 0; j < slices * k; ++j) best.insert(partial.at(i * slices * k + j), 1);
       best.take(ranks + numbers[i] * k);
     }
     return left;

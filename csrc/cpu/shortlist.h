@@ -10,12 +10,11 @@ namespace {
 
 class Shortlist {
  public:
-  // `floors` and `rows` are its own, and `chosen` is scratch. Each has two vectors to spare.
+  // The last three hold as many values as can be pending, and a vector to spare.
   struct Memory {
     double* ranks;
     float* floors;
     int32_t *rows, *chosen;
-    int64_t capacity;
   };
 
   // It is abandoned if it would have to rank more than `budget` rows.
@@ -32,28 +31,67 @@ class Shortlist {
 
   ROMO_INLINE uint32_t entering(Floats floors) const { return lanes_at_most(floors, entry_); }
 
-  // Rows must come in ascending order, and at most two vectors between calls to `make_room`.
-  ROMO_INLINE void add(Floats floors, Ints rows, uint32_t lanes) {
-    store(memory_.floors + pending_, packed(floors, lanes));
-    store(memory_.rows + pending_, packed(rows, lanes));
-    pending_ += __builtin_popcount(lanes);
+  // Rows must come in ascending order.
+  ROMO_INLINE void add(const Floats* floors, const Ints* rows, const uint32_t* lanes) {
+    float* const to_floors = memory_.floors + pending_;
+    int32_t* const to_rows = memory_.rows + pending_;
+    const Floats some_floors[] = {packed(floors[0], lanes[0]), packed(floors[1], lanes[1])};
+    const Ints some_rows[] = {packed(rows[0], lanes[0]), packed(rows[1], lanes[1])};
+    const int low = __builtin_popcount(lanes[0]);
+    pending_ += low + __builtin_popcount(lanes[1]);
+    store(to_floors, some_floors[0]), store(to_floors + low, some_floors[1]);
+    store(to_rows, some_rows[0]), store(to_rows + low, some_rows[1]);
   }
 
-  ROMO_INLINE void make_room(Screen& screen) {
-    if (pending_ > memory_.capacity) settle(screen, memory_.capacity / 2);
+  int64_t pending() const { return pending_; }
+
+  // A round of ranking takes three steps, so that a group of queries can take each one together.
+  // The first picks about `wanted` candidates with the lowest floors, and returns how many.
+  __attribute__((noinline)) int64_t choose(int64_t wanted) {
+    store(memory_.floors + pending_, splat(NAN));  // fails every comparison
+    const float cut = cut_ = cut_for(wanted);
+    const Memory memory = memory_;
+    int64_t count = 0;
+    for (int64_t i = 0, n = pending_; i < n; i += kFloats) {
+      const uint32_t lanes = lanes_at_most(load<Floats>(memory.floors + i), cut);
+      store(memory.chosen + count, packed(load<Ints>(memory.rows + i), lanes));
+      count += __builtin_popcount(lanes);
+    }
+    next_ = 0;
+    return chosen_ = (ranked += count) > budget_ ? 0 : count;
   }
 
-  // Ranks candidates, best first, until at most `left` remain, and narrows the screen.
-  __attribute__((noinline)) void settle(Screen& screen, int64_t left) {
-    if (abandoned) return;
-    int64_t wanted = best.k();
-    do {
-      rank_lowest(wanted);
-      wanted *= 4;
-      if (ranked + pending_ > budget_) abandoned = true, pending_ = 0, entry_ = -INFINITY;
-    } while (pending_ > left);
+  // Ranks the chosen rows below this one, and a few more to fill the last vector.
+  void rank_chosen(int64_t below) {
+    const int64_t first = next_;
+    while (next_ < chosen_ && memory_.chosen[next_] < below) next_ += Pool::kAtOnce;
+    next_ = std::min(next_, chosen_);
+    if (next_ > first) pool_.rank(query, memory_.chosen + first, next_ - first, ranking_, best);
+  }
+
+  // Drops the candidates that are now ranked or ruled out.
+  __attribute__((noinline)) void narrow(Screen& screen) {
+    best.trim();
+    // A row yet to come loses a tie, so it must beat the worst key by a whole grain.
+    const double key = best.worst() + 2 * ranking_.resolution() * std::fabs(best.worst());
+    const float bar = best.worst() == kNoRank ? INFINITY : levels_.ceiling(key), cut = cut_;
+    entry_ = bar < INFINITY && grain_ > 0 ? levels_.ceiling(key - 0.99 * grain_) : bar;
+    const Memory memory = memory_;
+    int64_t count = 0;
+    for (int64_t i = 0, n = pending_; i < n; i += kFloats) {
+      const Floats floors = load<Floats>(memory.floors + i);
+      const uint32_t lanes = lanes_at_most(floors, bar) & ~lanes_at_most(floors, cut);
+      store(memory.floors + count, packed(floors, lanes));
+      store(memory.rows + count, packed(load<Ints>(memory.rows + i), lanes));
+      count += __builtin_popcount(lanes);
+    }
+    pending_ = count;
+    if (ranked + pending_ > budget_) abandoned = true, pending_ = 0, entry_ = -INFINITY;
     screen.narrow_to(entry_);
   }
+
+  // Starts fetching the chosen rows.
+  void prefetch() const { pool_.prefetch(memory_.chosen, chosen_); }
 
   const Query query;
   BestK best;
@@ -62,34 +100,6 @@ class Shortlist {
 
  private:
   ROMO_INLINE Floats floors_at(int64_t i) const { return load<Floats>(memory_.floors + i); }
-
-  void rank_lowest(int64_t wanted) {
-    store(memory_.floors + pending_, splat(NAN));  // fails every comparison
-    const float cut = cut_for(wanted);
-    int64_t count = 0;
-    for (int64_t i = 0, n = pending_; i < n; i += kFloats) {
-      const uint32_t lanes = lanes_at_most(floors_at(i), cut);
-      store(memory_.chosen + count, packed(load<Ints>(memory_.rows + i), lanes));
-      count += __builtin_popcount(lanes);
-    }
-    if ((ranked += count) > budget_) return;
-    pool_.rank(query, memory_.chosen, count, ranking_, best);
-    best.trim();
-
-    // A row yet to come loses a tie, so it must beat the worst key by a whole grain.
-    const double key = best.worst() + 2 * ranking_.resolution() * std::fabs(best.worst());
-    const float bar = best.worst() == kNoRank ? INFINITY : levels_.ceiling(key);
-    entry_ = bar < INFINITY && grain_ > 0 ? levels_.ceiling(key - 0.99 * grain_) : bar;
-    count = 0;
-    for (int64_t i = 0, n = pending_; i < n; i += kFloats) {
-      const Floats floors = floors_at(i);
-      const uint32_t lanes = lanes_at_most(floors, bar) & ~lanes_at_most(floors, cut);
-      store(memory_.floors + count, packed(floors, lanes));
-      store(memory_.rows + count, packed(load<Ints>(memory_.rows + i), lanes));
-      count += __builtin_popcount(lanes);
-    }
-    pending_ = count;
-  }
 
   // A floor that at least `wanted` candidates do not exceed, and usually not many more.
   float cut_for(int64_t wanted) const {
@@ -122,7 +132,8 @@ class Shortlist {
   const double grain_;
   const Memory memory_;
   const int64_t budget_;
-  int64_t pending_ = 0;
+  int64_t pending_ = 0, chosen_ = 0, next_ = 0;
+  float cut_ = 0;           // the highest floor of a chosen row
   float entry_ = INFINITY;  // the floor that a new candidate must not exceed
 };
 

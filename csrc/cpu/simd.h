@@ -123,34 +123,43 @@ ROMO_INLINE Doubles shift_up(Doubles v, double first) {
 #endif
 }
 
-// The sum or the least of all lanes, found by folding the vector in half again and again.
-template <bool kSum, class T, int kCount>
-ROMO_INLINE T fold(const T* lanes) {
-  if constexpr (kCount == 2) {
-    return kSum ? lanes[0] + lanes[1] : min(lanes[0], lanes[1]);
-  } else {
-    typedef T Half __attribute__((vector_size(kCount / 2 * sizeof(T))));
-    Half low, high;
-    memcpy(&low, lanes, sizeof low);
-    memcpy(&high, lanes + kCount / 2, sizeof high);
-    low = kSum ? low + high : low < high ? low : high;
-    return fold<kSum, T, kCount / 2>(reinterpret_cast<const T*>(&low));
-  }
+// The lanes of a, then b, with these numbers.
+template <int... kLane, class Vector>
+ROMO_INLINE Vector shuffle(Vector a, Vector b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kLane...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){kLane...});
+#endif
+}
+
+// Exchanges each run of kRun lanes with its neighbour.
+template <int kRun, class Vector, int... kLane>
+ROMO_INLINE Vector swapped(Vector v, std::integer_sequence<int, kLane...>) {
+  return shuffle<(kLane ^ kRun)...>(v, v);
+}
+
+// The sum or the least of all lanes, in every lane.
+template <bool kSum, class Vector, int kRun = kLanes<Vector> / 2>
+ROMO_INLINE Vector fold(Vector v) {
+  const Vector other = swapped<kRun>(v, std::make_integer_sequence<int, kLanes<Vector>>());
+  v = kSum ? v + other : min(v, other);
+  if constexpr (kRun > 1) return fold<kSum, Vector, kRun / 2>(v);
+  return v;
 }
 template <class Vector>
 ROMO_INLINE Scalar<Vector> sum(Vector v) {
-  return fold<true, Scalar<Vector>, kLanes<Vector>>(reinterpret_cast<const Scalar<Vector>*>(&v));
+  return fold<true>(v)[0];
 }
 template <class Vector>
 ROMO_INLINE Scalar<Vector> smallest(Vector v) {
-  return fold<false, Scalar<Vector>, kLanes<Vector>>(reinterpret_cast<const Scalar<Vector>*>(&v));
+  return fold<false>(v)[0];
 }
 
 // Cuts a and b into runs of kRun lanes, and deals out their even runs, or their odd ones, in turn.
 template <int kRun, bool kOdd, class Vector, int... kLane>
 ROMO_INLINE Vector deal(Vector a, Vector b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(
-      a, b, ((kLane & ~kRun) + kOdd * kRun + (kLane & kRun ? kLanes<Vector> : 0))...);
+  return shuffle<((kLane & ~kRun) + kOdd * kRun + (kLane & kRun ? kLanes<Vector> : 0))...>(a, b);
 }
 
 // Lane i is the sum of vectors[i], of which there are as many as lanes. Every lane is summed in the
@@ -164,6 +173,18 @@ ROMO_INLINE Vector sums(Vector* vectors) {
   }
   if constexpr (2 * kRun < kLanes<Vector>) return sums<2 * kRun>(vectors);
   return vectors[0];
+}
+
+// Of as many vectors as lanes.
+template <int kRun = 1, class Vector>
+ROMO_INLINE void transpose(Vector* vectors) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<Vector>>();
+  ROMO_UNROLL for (int i = 0; i < kLanes<Vector>; ++i) {
+    if (i & kRun) continue;
+    const Vector a = vectors[i], b = vectors[i + kRun];
+    vectors[i] = deal<kRun, false>(a, b, kAll), vectors[i + kRun] = deal<kRun, true>(a, b, kAll);
+  }
+  if constexpr (2 * kRun < kLanes<Vector>) transpose<2 * kRun>(vectors);
 }
 
 // One bit for each lane in which a comparison held.
@@ -184,12 +205,16 @@ ROMO_INLINE uint32_t lanes_set(Mask mask) {
 }
 
 template <class Vector>
-ROMO_INLINE uint32_t lanes_at_most(Vector v, Scalar<Vector> limit) {
+ROMO_INLINE uint32_t lanes_at_most(Vector v, Vector limit) {
 #if ROMO_X86_BITS == 512
-  if constexpr (kLanes<Vector> == kFloats) return _mm512_cmp_ps_mask(v, splat(limit), _CMP_LE_OQ);
-  if constexpr (kLanes<Vector> == kDoubles) return _mm512_cmp_pd_mask(v, splat(limit), _CMP_LE_OQ);
+  if constexpr (kLanes<Vector> == kFloats) return _mm512_cmp_ps_mask(v, limit, _CMP_LE_OQ);
+  if constexpr (kLanes<Vector> == kDoubles) return _mm512_cmp_pd_mask(v, limit, _CMP_LE_OQ);
 #endif
   return lanes_set(v <= limit);
+}
+template <class Vector>
+ROMO_INLINE uint32_t lanes_at_most(Vector v, Scalar<Vector> limit) {
+  return lanes_at_most(v, splat(limit));
 }
 
 template <class Vector>
@@ -254,7 +279,9 @@ struct Columns {
   template <class T>
   ROMO_INLINE void write(T* row, Vector v) const {
 #if ROMO_X86_BITS == 512
-    if constexpr (!kWhole && std::is_same_v<T, Scalar<Vector>>) {
+    if constexpr (!kWhole && sizeof(T) < sizeof(Scalar<Vector>)) {
+      return _mm256_mask_storeu_ps(row + first, (1u << count) - 1, _mm512_cvtpd_ps(v));
+    } else if constexpr (!kWhole) {
       return _mm512_mask_storeu_ps(row + first, (1u << count * sizeof(T) / 4) - 1, (Floats)v);
     }
 #endif

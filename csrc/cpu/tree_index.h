@@ -166,11 +166,17 @@ class TreeIndex final : public Engine {
   // Fills `best` for one query, and returns how many nodes that visited.
   int64_t find(const Search& search, int64_t q, const Ranking& ranking, BestK& best) const {
     alignas(64) double values[kMaxTreeWidth];
+    Doubles squares{};
     with_row(
         search.queries, q, ROMO_ROW(row) {
-          for_columns(width, ROMO_COLUMNS(c) { store(values + c.first, c.read(row)); });
+          for_columns(
+              width, ROMO_COLUMNS(c) {
+                store(values + c.first, c.read(row));
+                squares += c.read(row) * c.read(row);
+              });
         });
-    const double squared = checked_squared_length(search.queries, q, "queries");
+    if (!(sum(squares) < kTooLong)) refuse_non_finite("queries", q);
+    const double squared = kCosine ? squared_length(search.queries, q) : 0;
     Query query{values, kCosine ? inverse_length(squared) : 1, search.filter, ranking, 0, best};
     levels_.size() == 1 ? visit_rows(query, 0) : visit_boxes(query, levels_.size() - 1, 0);
     return query.visits;
@@ -198,25 +204,39 @@ class TreeIndex final : public Engine {
     Doubles keys[kVectors] = {};
     measure_children<kRbf>(
         query, node, [&](int64_t at, Doubles) { return widen(level.low.at(at)); }, keys);
-    Doubles lowest = splat(kNoRank);
     ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
-      if (kCosine)
-        keys[v] *= query.scale * load<Doubles>(inverse_lengths_.at(node * kFanout + v * kDoubles));
-      if (!kRbf) keys[v] = -keys[v];
-      lowest = min(lowest, keys[v]);
+      const int64_t first = node * kFanout + v * kDoubles;
+      if (kCosine) keys[v] *= query.scale * load<Doubles>(inverse_lengths_.at(first));
+      keys[v] = ranks_of(kRbf ? keys[v] : -keys[v], level.ids.at(first), query.ranking);
     }
-    double bar = query.best.worst();
-    if (query.best.k() == 1 && !query.filter.any()) bar = std::min(bar, smallest(lowest));
-    bar += __builtin_fabs(bar) * query.ranking.resolution();
-    uint32_t hopeful = 0;
-    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) hopeful |= lanes_at_most(keys[v], bar)
-                                                              << v * kDoubles;
-    for (; hopeful; hopeful &= hopeful - 1) {
-      const int child = __builtin_ctz(hopeful);
-      const int64_t id = level.ids[node * kFanout + child];
-      if (id == kAbsent || !query.filter.passes(id)) continue;
-      query.best.insert(query.ranking.rank(reinterpret_cast<const double*>(keys)[child], id));
+    if (query.best.k() == 1 && !query.filter.any()) return query.best.offer_one(lowest(keys));
+    uint32_t hopeful = children_at_most(keys, splat(query.best.worst()));
+    for (uint32_t left = query.filter.any() ? hopeful : 0; left; left &= left - 1) {
+      const int64_t child = __builtin_ctz(left), id = level.ids[node * kFanout + child];
+      hopeful ^= uint32_t{id == kAbsent || !query.filter.passes(id)} << child;
     }
+    query.best.insert(reinterpret_cast<const double*>(keys), hopeful);
+  }
+
+  static ROMO_INLINE Doubles ranks_of(Doubles keys, const int64_t* at, const Ranking& ranking) {
+    const Longs ids = load<Longs>(at);
+    return ids == kAbsent ? splat(kNoRank)
+                          : ranking.rank<kSimilarity != Similarity::kRbf>(keys, ids);
+  }
+
+  // In every lane.
+  static ROMO_INLINE Doubles lowest(const Doubles (&ranks)[kVectors]) {
+    Doubles least = ranks[0];
+    ROMO_UNROLL for (int v = 1; v < kVectors; ++v) least = min(least, ranks[v]);
+    return fold<false>(least);
+  }
+
+  static ROMO_INLINE uint32_t children_at_most(const Doubles (&ranks)[kVectors], Doubles limit) {
+    uint32_t children = 0;
+    ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
+      children |= lanes_at_most(ranks[v], limit) << v * kDoubles;
+    }
+    return children;
   }
 
   void visit_boxes(Query& query, int64_t depth, int64_t node) const {
@@ -231,20 +251,15 @@ class TreeIndex final : public Engine {
     ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
       // Between unit vectors, -cosine = distance^2 / 2 - 1, here less its rounding error.
       const Doubles keys = kCosine ? 0.5 * ranks[v] - (1 + 0x1p-44) : kInner ? -ranks[v] : ranks[v];
-      const Longs ids = load<Longs>(level.ids.at(node * kFanout + v * kDoubles));
-      ranks[v] = ids == kAbsent ? splat(kNoRank) : query.ranking.rank(keys, ids);
+      ranks[v] = ranks_of(keys, level.ids.at(node * kFanout + v * kDoubles), query.ranking);
     }
-    while (true) {  // the most promising child first
-      Doubles lowest = ranks[0];
-      ROMO_UNROLL for (int v = 1; v < kVectors; ++v) lowest = min(lowest, ranks[v]);
-      const double rank = smallest(lowest);
-      if (rank >= query.best.worst()) return;
-      uint32_t which = 0;
+    // The most promising child first. The next is found while that one is visited.
+    for (Doubles rank = lowest(ranks); rank[0] < query.best.worst();) {
+      const int64_t child = node * kFanout + __builtin_ctz(children_at_most(ranks, rank));
       ROMO_UNROLL for (int v = 0; v < kVectors; ++v) {
-        which |= lanes_set(ranks[v] == rank) << v * kDoubles;
-        ranks[v] = ranks[v] == rank ? splat(kNoRank) : ranks[v];
+        ranks[v] = ranks[v] <= rank ? splat(kNoRank) : ranks[v];
       }
-      const int64_t child = node * kFanout + __builtin_ctz(which);
+      rank = lowest(ranks);
       depth == 1 ? visit_rows(query, child) : visit_boxes(query, depth - 1, child);
     }
   }

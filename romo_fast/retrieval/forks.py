@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC, in the ninth field of a process's `stat`
+_AS_USUAL = nullcontext()
 
 
 def _born_of_a_fork() -> bool:
@@ -24,7 +25,7 @@ os.register_at_fork(after_in_child=lambda: globals().update(forked=True))
 
 def serial_if_forked() -> AbstractContextManager[None]:
     """For torch's own operations within a public call. The kernels look after themselves."""
-    return _one_torch_thread() if forked and not torch.compiler.is_compiling() else nullcontext()
+    return _one_torch_thread() if forked and not torch.compiler.is_compiling() else _AS_USUAL
 
 
 @contextmanager

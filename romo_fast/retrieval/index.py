@@ -119,6 +119,8 @@ class Index:
 
         There, a query that is not finite gets the first k rows. On the CPU it still raises.
         """
+        if not self._on_gpu:
+            return self.search(queries, k)
         if search_op.is_needed():
             return search_op.search(self._handle, queries, k, None, None, checked=False)
         return self._search_tensor(queries, k, None, None, checked=False)

@@ -96,6 +96,7 @@ def _solve_tensors(
         first, y = ridge_in_torch(queries, pool, labels, ids, *settings)
     else:
         first, y = _run_kernels(queries, pool, labels, ids, settings)
+        checked &= not queries.is_cpu or y.ndim > 1  # or else the kernels have checked
     results = (first,) if labels is None else (first, y)
     if checked and not all(debug_unwrap(result).isfinite().all() for result in results):
         _refuse_bad_values(queries, pool, labels, ids)

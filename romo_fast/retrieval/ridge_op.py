@@ -23,15 +23,25 @@ def _allocate(
     queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, *_: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Room for x (without labels, the weights), y, and the solves that the backward pass reuses."""
-    check_shapes(queries, pool, labels, ids)
-    if ids.ndim != 2 or (labels is not None and labels.ndim != 1):
-        raise ValueError("the ridge operator takes 2-D queries and ids, and one column of labels")
-    (batch, k), width = ids.shape, pool.shape[1]
+    batch, width, k = _sizes(queries, pool, labels, ids)
     return (
         queries.new_empty(batch, k if labels is None else width),
         queries.new_empty(0 if labels is None else batch),
         queries.new_empty(_saved_size(batch, k), dtype=torch.float64),
     )
+
+
+def _sizes(
+    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
+) -> tuple[int, int, int]:
+    """The batch, the width and K. It is quick, and leaves the explaining to `check_shapes`."""
+    if pool.ndim == ids.ndim == 2:
+        (rows, width), (batch, k) = pool.shape, ids.shape
+        fits = queries.shape == (batch, width) and (labels is None or labels.shape == (rows,))
+        if fits and width > 0 and 1 <= k <= core.MAX_NEIGHBOURS:
+            return batch, width, k
+    check_shapes(queries, pool, labels, ids)
+    raise ValueError("the ridge operator takes 2-D queries and ids, and one column of labels")
 
 
 def _saved_size(batch: int, k: int) -> int:
@@ -61,30 +71,26 @@ def check_shapes(queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tens
         )
 
 
-def _addresses(*tensors: Tensor | None) -> list[int]:
-    return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
 
 
-def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> list[int]:
-    return _addresses(first, None, None) if labels is None else _addresses(None, first, y)
+def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> tuple[int, int, int]:
+    return (_address(first), 0, 0) if labels is None else (0, _address(first), _address(y))
 
 
-def _check_memory(
-    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, *_: Any
-) -> None:
-    """The kernels read raw addresses."""
-    on_cpu = queries.is_cpu
-    for tensor in (queries, pool, ids) if labels is None else (queries, pool, ids, labels):
-        if tensor.is_cpu != on_cpu:
-            raise ValueError("only some of the tensors are on the CPU: move them to one device")
-        wanted = torch.int64 if tensor is ids else torch.float32
-        if tensor.dtype is not wanted or not tensor.is_contiguous():
-            raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
-        if on_cpu and not tensor.data_ptr() and tensor.numel():
-            raise ValueError("the ridge functions need plain tensors that hold their own values")
+def _checked_address(tensor: Tensor, dtype: torch.dtype, on_cpu: bool) -> int:
+    """The kernels read raw memory."""
+    if tensor.is_cpu != on_cpu:
+        raise ValueError("only some of the tensors are on the CPU: move them to one device")
+    if tensor.dtype is not dtype or not tensor.is_contiguous():
+        raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
+    if not (address := tensor.data_ptr()) and on_cpu and tensor.numel():
+        raise ValueError("the ridge functions need plain tensors that hold their own values")
+    return address
 
 
-def _refuse_tangents(*values: Any) -> None:
+def _refuse_tangents(values: Sequence[Any]) -> None:
     """The kernels would take them to be zero."""
     if forward_ad._current_level >= 0 and any(
         isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
@@ -93,19 +99,25 @@ def _refuse_tangents(*values: Any) -> None:
         raise NotImplementedError("the ridge kernels have no forward-mode derivative")
 
 
-def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
+def _checked_problem(inputs: Sequence[Any], saved: Tensor) -> Any:
     queries, pool, labels, ids, ridge, normalization = inputs
-    batch, k = ids.shape
-    addresses = _addresses(queries, pool, labels, ids, saved)
-    return addresses, (batch, *pool.shape, k), ridge, normalization
+    on_cpu, (batch, k), (rows, width) = queries.is_cpu, ids.shape, pool.shape
+    addresses = (
+        _checked_address(queries, torch.float32, on_cpu),
+        _checked_address(pool, torch.float32, on_cpu),
+        0 if labels is None else _checked_address(labels, torch.float32, on_cpu),
+        _checked_address(ids, torch.int64, on_cpu),
+        saved.data_ptr(),
+    )
+    return addresses, (batch, rows, width, k), ridge, normalization
 
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    _refuse_tangents(inputs)
     first, y, saved = _allocate(*inputs)
-    _check_memory(*inputs)
-    _refuse_tangents(*inputs)
+    problem = _checked_problem(inputs, saved)
     if inputs[0].is_cpu:
-        core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
+        core.ridge_forward(problem, _outputs(inputs[2], first, y))
     else:
         cuda_ridge.forward(inputs, saved, first, y)
     return first, y, saved
@@ -123,14 +135,16 @@ def _allocate_gradients(queries: Tensor, pool: Tensor, labels: Any, *rest: Any) 
 def _backward(*arguments: Any) -> list[Tensor]:
     """The gradients that are wanted, of queries, pool and labels."""
     *inputs, saved, d_first, d_y, _ = arguments
-    _refuse_tangents(*arguments)
+    _refuse_tangents(arguments)
+    problem = _checked_problem(inputs, saved)
     with forks.serial_if_forked():
-        upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
+        upstream = (
+            d_first if d_first is None else d_first.contiguous(),
+            d_y if d_y is None else d_y.contiguous(),
+        )
         gradients = _allocate_gradients(*arguments)
-    _check_memory(*inputs)
     if inputs[0].is_cpu:
-        outputs = _outputs(inputs[2], *upstream)
-        core.ridge_backward(_problem(inputs, saved), outputs, _addresses(*gradients))
+        core.ridge_backward(problem, _outputs(inputs[2], *upstream), [*map(_address, gradients)])
     else:
         cuda_ridge.backward(inputs, saved, upstream, gradients)
     return [gradient for gradient in gradients if gradient is not None]

@@ -232,3 +232,12 @@ def test_a_missing_file_or_folder_is_named(tmp_path):
         rf.Index.load(tmp_path / "absent")
     with pytest.raises(FileNotFoundError, match="absent"):
         rf.Index(np.eye(2)).save(tmp_path / "absent" / "index")
+
+
+@every_instruction_set
+def test_threads_that_each_see_fewer_than_k_allowed_rows(set_threads):
+    pool, queries = draw("gaussian", 60_000, 1, 40)
+    index, kept = rf.Index(pool), np.arange(len(pool)) < 15_000
+    kept[::1001] = True
+    set_threads(4)
+    assert_exact(index, pool, queries, 100, index.search(queries, 100, allow=kept), kept)
