@@ -1,7 +1,7 @@
-// Vectors of the target's width, and every intrinsic that the kernels use.
+// Vectors of the target's width, and every intrinsic but those of integer_dots.h.
 #pragma once
 
-#include "common/views.h"
+#include "common/arithmetic.h"
 
 namespace romo::cpu {
 namespace {
@@ -38,6 +38,17 @@ ROMO_INLINE Vector load(const void* from) {
   Vector v;
   memcpy(&v, from, sizeof v);
   return v;
+}
+
+template <class Vector>
+ROMO_INLINE void store(void* to, Vector v) {
+  memcpy(to, &v, sizeof v);
+}
+
+ROMO_INLINE Ints lane_numbers() {
+  Ints numbers;
+  ROMO_UNROLL for (int i = 0; i < kFloats; ++i) numbers[i] = i;
+  return numbers;
 }
 
 ROMO_INLINE Doubles splat(double x) { return x - Doubles{}; }
@@ -82,7 +93,9 @@ ROMO_INLINE Doubles widen(const float* from) {
 #endif
 }
 
-// Fewer floats than a vector holds, followed by zeros. Nothing past them is read.
+ROMO_INLINE Doubles widen(const double* from) { return load<Doubles>(from); }
+
+// Up to a vector of floats, followed by zeros. Nothing past them is read.
 ROMO_INLINE Floats load_first(const float* from, int count) {
 #if ROMO_X86_BITS == 512
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
@@ -90,49 +103,88 @@ ROMO_INLINE Floats load_first(const float* from, int count) {
   return _mm256_maskload_ps(from, (Longs)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count));
 #else
   Floats v{};
-  ROMO_UNROLL for (int i = 0; i < kFloats - 1; ++i) v[i] = i < count ? from[i] : 0;
+  ROMO_UNROLL for (int i = 0; i < kFloats; ++i) {
+    if (i < count) memcpy(reinterpret_cast<float*>(&v) + i, from + i, sizeof(float));
+  }
   return v;
 #endif
 }
 
 // The lanes moved up by one, with `first` in lane 0.
-template <class Vector>
-ROMO_INLINE Vector shift_up(Vector v, Scalar<Vector> first) {
-#if ROMO_X86_BITS == 256
-  if constexpr (kLanes<Vector> == 4) {
-    return _mm256_shuffle_pd(_mm256_insertf128_pd(splat(first), _mm256_castpd256_pd128(v), 1), v,
-                             5);
-  } else {
-    const __m256 low = _mm256_insertf128_ps(splat(first), _mm256_castps256_ps128(v), 1);
-    return (Floats)_mm256_alignr_epi8((Longs)v, (Longs)low, 12);
-  }
+ROMO_INLINE Doubles shift_up(Doubles v, double first) {
+#if ROMO_X86_BITS == 512
+  return (Doubles)_mm512_alignr_epi64((Longs)v, (Longs)splat(first), 7);
+#elif ROMO_X86_BITS == 256
+  return _mm256_shuffle_pd(_mm256_insertf128_pd(splat(first), _mm256_castpd256_pd128(v), 1), v, 5);
 #else
-  Vector shifted = splat(first);
-  ROMO_UNROLL for (int i = 1; i < kLanes<Vector>; ++i) shifted[i] = v[i - 1];
+  Doubles shifted = splat(first);
+  ROMO_UNROLL for (int i = 1; i < kDoubles; ++i) shifted[i] = v[i - 1];
   return shifted;
 #endif
 }
 
-// The sum or the least of all lanes, found by folding the vector in half again and again.
-template <bool kSum, class T, int kCount>
-ROMO_INLINE T fold(const T* lanes) {
-  if constexpr (kCount == 2) {
-    return kSum ? lanes[0] + lanes[1] : min(lanes[0], lanes[1]);
-  } else {
-    typedef T Half __attribute__((vector_size(kCount / 2 * sizeof(T))));
-    Half low, high;
-    memcpy(&low, lanes, sizeof low);
-    memcpy(&high, lanes + kCount / 2, sizeof high);
-    low = kSum ? low + high : low < high ? low : high;
-    return fold<kSum, T, kCount / 2>(reinterpret_cast<const T*>(&low));
-  }
+// The lanes of a, then b, with these numbers.
+template <int... kLane, class Vector>
+ROMO_INLINE Vector shuffle(Vector a, Vector b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kLane...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){kLane...});
+#endif
+}
+
+// Exchanges each run of kRun lanes with its neighbour.
+template <int kRun, class Vector, int... kLane>
+ROMO_INLINE Vector swapped(Vector v, std::integer_sequence<int, kLane...>) {
+  return shuffle<(kLane ^ kRun)...>(v, v);
+}
+
+// The sum or the least of all lanes, in every lane.
+template <bool kSum, class Vector, int kRun = kLanes<Vector> / 2>
+ROMO_INLINE Vector fold(Vector v) {
+  const Vector other = swapped<kRun>(v, std::make_integer_sequence<int, kLanes<Vector>>());
+  v = kSum ? v + other : min(v, other);
+  if constexpr (kRun > 1) return fold<kSum, Vector, kRun / 2>(v);
+  return v;
 }
 template <class Vector>
 ROMO_INLINE Scalar<Vector> sum(Vector v) {
-  return fold<true, Scalar<Vector>, kLanes<Vector>>(reinterpret_cast<const Scalar<Vector>*>(&v));
+  return fold<true>(v)[0];
 }
-ROMO_INLINE double smallest(Doubles v) {
-  return fold<false, double, kDoubles>(reinterpret_cast<const double*>(&v));
+template <class Vector>
+ROMO_INLINE Scalar<Vector> smallest(Vector v) {
+  return fold<false>(v)[0];
+}
+
+// Cuts a and b into runs of kRun lanes, and deals out their even runs, or their odd ones, in turn.
+template <int kRun, bool kOdd, class Vector, int... kLane>
+ROMO_INLINE Vector deal(Vector a, Vector b, std::integer_sequence<int, kLane...>) {
+  return shuffle<((kLane & ~kRun) + kOdd * kRun + (kLane & kRun ? kLanes<Vector> : 0))...>(a, b);
+}
+
+// Lane i is the sum of vectors[i], of which there are as many as lanes. Every lane is summed in the
+// same order. It overwrites the vectors.
+template <int kRun = 1, class Vector>
+ROMO_INLINE Vector sums(Vector* vectors) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<Vector>>();
+  ROMO_UNROLL for (int i = 0; i < kLanes<Vector> / kRun / 2; ++i) {
+    const Vector a = vectors[2 * i], b = vectors[2 * i + 1];
+    vectors[i] = deal<kRun, false>(a, b, kAll) + deal<kRun, true>(a, b, kAll);
+  }
+  if constexpr (2 * kRun < kLanes<Vector>) return sums<2 * kRun>(vectors);
+  return vectors[0];
+}
+
+// Of as many vectors as lanes.
+template <int kRun = 1, class Vector>
+ROMO_INLINE void transpose(Vector* vectors) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<Vector>>();
+  ROMO_UNROLL for (int i = 0; i < kLanes<Vector>; ++i) {
+    if (i & kRun) continue;
+    const Vector a = vectors[i], b = vectors[i + kRun];
+    vectors[i] = deal<kRun, false>(a, b, kAll), vectors[i + kRun] = deal<kRun, true>(a, b, kAll);
+  }
+  if constexpr (2 * kRun < kLanes<Vector>) transpose<2 * kRun>(vectors);
 }
 
 // One bit for each lane in which a comparison held.
@@ -152,42 +204,60 @@ ROMO_INLINE uint32_t lanes_set(Mask mask) {
 #endif
 }
 
-ROMO_INLINE bool all_set(Ints mask) {
-#if ROMO_NEON
-  return vminvq_u32((uint32x4_t)mask) != 0;
+template <class Vector>
+ROMO_INLINE uint32_t lanes_at_most(Vector v, Vector limit) {
+#if ROMO_X86_BITS == 512
+  if constexpr (kLanes<Vector> == kFloats) return _mm512_cmp_ps_mask(v, limit, _CMP_LE_OQ);
+  if constexpr (kLanes<Vector> == kDoubles) return _mm512_cmp_pd_mask(v, limit, _CMP_LE_OQ);
+#endif
+  return lanes_set(v <= limit);
+}
+template <class Vector>
+ROMO_INLINE uint32_t lanes_at_most(Vector v, Scalar<Vector> limit) {
+  return lanes_at_most(v, splat(limit));
+}
+
+template <class Vector>
+ROMO_INLINE uint32_t first_lanes(int64_t count) {
+  return (1u << std::clamp<int64_t>(count, 0, kLanes<Vector>)) - 1;
+}
+
+#if ROMO_X86_BITS == 256
+// For each set of a vector's kCount lanes, their 32-bit parts' positions, four bits to each.
+template <int kCount>
+struct PackingOrders {
+  uint32_t of[1 << kCount] = {};
+  constexpr PackingOrders() {
+    for (int lanes = 0; lanes < 1 << kCount; ++lanes) {
+      for (int part = 7; part >= 0; --part) {
+        if (lanes >> (part * kCount / 8) & 1) of[lanes] = of[lanes] << 4 | part;
+      }
+    }
+  }
+};
+#endif
+
+// The chosen lanes, moved to the front.
+template <class Vector>
+ROMO_INLINE Vector packed(Vector v, uint32_t lanes) {
+#if ROMO_X86_BITS == 512
+  return (Vector)(kLanes<Vector> == kFloats
+                      ? _mm512_mask_compress_epi32((Longs)v, lanes, (Longs)v)
+                      : _mm512_mask_compress_epi64((Longs)v, lanes, (Longs)v));
+#elif ROMO_X86_BITS == 256
+  static constexpr PackingOrders<kLanes<Vector>> kOrders;
+  const Words order = (Words{} + kOrders.of[lanes]) >> Words{0, 4, 8, 12, 16, 20, 24, 28};
+  return (Vector)_mm256_permutevar8x32_epi32((Longs)v, (Longs)order);
 #else
-  return lanes_set(mask) == (1u << kFloats) - 1;
+  Scalar<Vector> front[kLanes<Vector>] = {};
+  ROMO_UNROLL for (int i = 0, count = 0; i < kLanes<Vector>; count += lanes >> i++ & 1) {
+    front[count] = v[i];
+  }
+  return load<Vector>(front);
 #endif
 }
 
-// Running int16 dot products: lane i sums the products of elements 2i and 2i + 1.
-struct PairDots {
-#if ROMO_NEON
-  int32x4_t low{}, high{};
-  ROMO_INLINE void add(Shorts a, Shorts b) {
-    low = vmlal_s16(low, vget_low_s16(a), vget_low_s16(b));
-    high = vmlal_high_s16(high, a, b);
-  }
-  ROMO_INLINE Words total() const { return (Words)vpaddq_s32(low, high); }
-#else
-  Words sums{};
-  ROMO_INLINE void add(Shorts a, Shorts b) {
-#if ROMO_VNNI
-    sums = (Words)_mm512_dpwssd_epi32((Longs)sums, (Longs)a, (Longs)b);
-#elif defined(X86)
-    sums += (Words)X86(madd_epi16)((Longs)a, (Longs)b);
-#else
-    for (int i = 0; i < kFloats; ++i) sums[i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
-#endif
-#ifdef X86
-    asm("" : "+v"(sums));  // keeps the sum in one register; GCC otherwise copies and spills it
-#endif
-  }
-  ROMO_INLINE Words total() const { return sums; }
-#endif
-};
-
-// Reads and writes the columns that one vector, of Floats or Doubles, covers in a row of floats.
+// Reads and writes the columns that one vector, of Floats or Doubles, covers in a row.
 template <class Vector, bool kWhole = true>
 struct Columns {
   int64_t first;
@@ -202,7 +272,19 @@ struct Columns {
       return widen(reinterpret_cast<const float*>(&some));
     }
   }
-  ROMO_INLINE void write(float* row, Vector v) const {
+  ROMO_INLINE Doubles read(const double* row) const {
+    if (kWhole) return load<Doubles>(row + first);
+    return (Doubles)load_first(reinterpret_cast<const float*>(row + first), 2 * count);
+  }
+  template <class T>
+  ROMO_INLINE void write(T* row, Vector v) const {
+#if ROMO_X86_BITS == 512
+    if constexpr (!kWhole && sizeof(T) < sizeof(Scalar<Vector>)) {
+      return _mm256_mask_storeu_ps(row + first, (1u << count) - 1, _mm512_cvtpd_ps(v));
+    } else if constexpr (!kWhole) {
+      return _mm512_mask_storeu_ps(row + first, (1u << count * sizeof(T) / 4) - 1, (Floats)v);
+    }
+#endif
     ROMO_UNROLL for (int i = 0; i < kLanes<Vector>; ++i) {
       if (kWhole || i < count) row[first + i] = v[i];
     }

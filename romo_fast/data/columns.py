@@ -14,6 +14,7 @@ from romo_fast.io.times import as_times
 
 MAX_LEVELS = 1000
 FEW_LEVELS = 12  # a number with no more values than this, each well repeated, takes only those
+SHORT_LOG_LEVELS = 40  # as many ligands or letters as a short screen may sample
 REPEATS = 5  # rows for each value, on average, to count as well repeated
 HEAD = 64  # values, which settle most questions about a long column
 HUGE = 1e14  # a float beyond it is whole by its size alone, and an integer is some serial number
@@ -128,7 +129,7 @@ def describe_labels(series: pd.Series, may_identify: bool) -> Column:
     levels, blank = sorted(known.unique()), [BLANK] * _often_blank(len(known), len(text))
     if len(levels + blank) < 2:
         return Column(name, "constant", levels)
-    if may_identify and len(levels) > max(0.5 * len(known), min(FEW_LEVELS, len(known) - 1)):
+    if may_identify and len(levels) > _most_levels(len(known)):
         return Column(name, "identifier" if len(levels) == len(known) else "text")
     if len(levels) > MAX_LEVELS:
         raise ValueError(
@@ -143,6 +144,11 @@ def describe_labels(series: pd.Series, may_identify: bool) -> Column:
         level: cell for level, cell in cells if isinstance(cell, int | float) and level in levels
     }
     return Column(name, "category", levels + blank, originals=typed)
+
+
+def _most_levels(rows: int) -> float:
+    """Text with more distinct values names its rows. A short log repeats its labels less."""
+    return max(rows / 2, min(SHORT_LOG_LEVELS, 0.8 * rows), min(FEW_LEVELS, rows - 1))
 
 
 def _often_blank(known: int, rows: int) -> bool:

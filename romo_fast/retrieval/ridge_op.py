@@ -10,9 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from romo_fast.retrieval import cuda_ridge
+from romo_fast.retrieval import cuda_ridge, forks
 from romo_fast.retrieval.native import core
+from romo_fast.retrieval.ridge_torch import is_transformed, ridge_in_torch
 
 NORMALIZATIONS = ("affine", "l1", "sum")  # in the order of the core's enum
 
@@ -29,72 +31,93 @@ def _allocate(
     )
 
 
+def _sizes(
+    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
+) -> tuple[int, int, int]:
+    """The batch, the width and K. It is quick, and leaves the explaining to `check_shapes`."""
+    if pool.ndim == ids.ndim == 2:
+        (rows, width), (batch, k) = pool.shape, ids.shape
+        fits = queries.shape == (batch, width) and (labels is None or labels.shape == (rows,))
+        if fits and width > 0 and 1 <= k <= core.MAX_NEIGHBOURS:
+            return batch, width, k
+    check_shapes(queries, pool, labels, ids)
+    raise ValueError("the ridge operator takes 2-D queries and ids, and one column of labels")
+
+
 def _saved_size(batch: int, k: int) -> int:
     return (batch + 7) // 8 * 8 * (k * (k + 1) // 2 + 2 * k + 1)  # as ridge_saved_size()
 
 
-def _sizes(
-    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor
-) -> tuple[int, int, int]:
-    """The batch, the width and K."""
+def check_shapes(queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor) -> None:
     of_queries, of_pool, of_ids = queries.shape, pool.shape, ids.shape
-    if len(of_pool) != 2 or len(of_queries) != 2 or of_queries[1] != of_pool[1]:
+    if len(of_pool) != 2 or of_queries[-1:] != of_pool[1:] or of_pool[1] == 0:
         raise ValueError(
-            "queries and pool must be 2-D and of the same width, "
-            f"but their shapes are {tuple(of_queries)} and {tuple(of_pool)}"
+            "the pool must be 2-D, with the same width as the queries, "
+            f"but their shapes are {tuple(of_pool)} and {tuple(of_queries)}"
         )
-    if len(of_ids) != 2 or of_ids[0] != of_queries[0]:
+    if not of_ids or of_ids[:-1] != of_queries[:-1]:
         raise ValueError(
-            f"ids must be 2-D with a row for each of the {of_queries[0]} queries, "
-            f"but their shape is {tuple(of_ids)}"
+            f"ids must hold a row for each of the {of_queries[:-1].numel()} queries, "
+            f"but their shapes are {tuple(of_ids)} and {tuple(of_queries)}"
         )
-    if not 1 <= of_ids[1] <= core.MAX_NEIGHBOURS:
+    if not 1 <= of_ids[-1] <= core.MAX_NEIGHBOURS:
         raise ValueError(
-            f"ids must name 1 to {core.MAX_NEIGHBOURS} neighbours per query, not {of_ids[1]}"
+            f"ids must name 1 to {core.MAX_NEIGHBOURS} neighbours per query, not {of_ids[-1]}"
         )
-    if labels is not None and labels.shape != (of_pool[0],):
+    if labels is not None and labels.shape[:1] != of_pool[:1]:
         raise ValueError(
-            f"labels must hold one value for each of the {of_pool[0]} pool rows, "
+            f"labels must hold a value or a row for each of the {of_pool[0]} pool rows, "
             f"but their shape is {tuple(labels.shape)}"
         )
-    return of_ids[0], of_pool[1], of_ids[1]
 
 
-def _addresses(*tensors: Tensor | None) -> list[int]:
-    return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
 
 
-def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> list[int]:
-    return _addresses(first, None, None) if labels is None else _addresses(None, first, y)
+def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> tuple[int, int, int]:
+    return (_address(first), 0, 0) if labels is None else (0, _address(first), _address(y))
 
 
-def _check_memory(
-    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, *_: Any
-) -> None:
-    """The kernels read raw addresses."""
-    on_cpu = queries.is_cpu
-    for tensor in (queries, pool, ids) if labels is None else (queries, pool, ids, labels):
-        if tensor.is_cpu != on_cpu:
-            raise ValueError("only some of the tensors are on the CPU: move them to one device")
-        wanted = torch.int64 if tensor is ids else torch.float32
-        if tensor.dtype is not wanted or not tensor.is_contiguous():
-            raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
-        if on_cpu and not tensor.data_ptr() and tensor.numel():
-            raise ValueError("the ridge functions need plain tensors that hold their own values")
+def _checked_address(tensor: Tensor, dtype: torch.dtype, on_cpu: bool) -> int:
+    """The kernels read raw memory."""
+    if tensor.is_cpu != on_cpu:
+        raise ValueError("only some of the tensors are on the CPU: move them to one device")
+    if tensor.dtype is not dtype or not tensor.is_contiguous():
+        raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
+    if not (address := tensor.data_ptr()) and on_cpu and tensor.numel():
+        raise ValueError("the ridge functions need plain tensors that hold their own values")
+    return address
 
 
-def _problem(inputs: Sequence[Any], saved: Tensor) -> Any:
+def _refuse_tangents(values: Sequence[Any]) -> None:
+    """The kernels would take them to be zero."""
+    if forward_ad._current_level >= 0 and any(
+        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
+        for value in values
+    ):
+        raise NotImplementedError("the ridge kernels have no forward-mode derivative")
+
+
+def _checked_problem(inputs: Sequence[Any], saved: Tensor) -> Any:
     queries, pool, labels, ids, ridge, normalization = inputs
-    batch, k = ids.shape
-    addresses = _addresses(queries, pool, labels, ids, saved)
-    return addresses, (batch, *pool.shape, k), ridge, normalization
+    on_cpu, (batch, k), (rows, width) = queries.is_cpu, ids.shape, pool.shape
+    addresses = (
+        _checked_address(queries, torch.float32, on_cpu),
+        _checked_address(pool, torch.float32, on_cpu),
+        0 if labels is None else _checked_address(labels, torch.float32, on_cpu),
+        _checked_address(ids, torch.int64, on_cpu),
+        saved.data_ptr(),
+    )
+    return addresses, (batch, rows, width, k), ridge, normalization
 
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    _refuse_tangents(inputs)
     first, y, saved = _allocate(*inputs)
-    _check_memory(*inputs)
+    problem = _checked_problem(inputs, saved)
     if inputs[0].is_cpu:
-        core.ridge_forward(_problem(inputs, saved), _outputs(inputs[2], first, y))
+        core.ridge_forward(problem, _outputs(inputs[2], first, y))
     else:
         cuda_ridge.forward(inputs, saved, first, y)
     return first, y, saved
@@ -112,12 +135,16 @@ def _allocate_gradients(queries: Tensor, pool: Tensor, labels: Any, *rest: Any) 
 def _backward(*arguments: Any) -> list[Tensor]:
     """The gradients that are wanted, of queries, pool and labels."""
     *inputs, saved, d_first, d_y, _ = arguments
-    upstream = [d if d is None else d.contiguous() for d in (d_first, d_y)]
-    gradients = _allocate_gradients(*arguments)
-    _check_memory(*inputs)
+    _refuse_tangents(arguments)
+    problem = _checked_problem(inputs, saved)
+    with forks.serial_if_forked():
+        upstream = (
+            d_first if d_first is None else d_first.contiguous(),
+            d_y if d_y is None else d_y.contiguous(),
+        )
+        gradients = _allocate_gradients(*arguments)
     if inputs[0].is_cpu:
-        outputs = _outputs(inputs[2], *upstream)
-        core.ridge_backward(_problem(inputs, saved), outputs, _addresses(*gradients))
+        core.ridge_backward(problem, _outputs(inputs[2], *upstream), [*map(_address, gradients)])
     else:
         cuda_ridge.backward(inputs, saved, upstream, gradients)
     return [gradient for gradient in gradients if gradient is not None]
@@ -170,6 +197,9 @@ def ridge_op(
     Takes contiguous float32 tensors, int64 ids, the ridge and the normalisation's number. On a
     GPU it never makes the host wait: a query with a bad id or value gets NaN instead of an error.
     """
+    if is_transformed():
+        first, y = ridge_in_torch(queries, pool, labels, *rest)
+        return first.float(), y.float()
     if torch.compiler.is_compiling():
         return torch.ops.romo_fast.ridge(queries, pool, labels, *rest)[:2]
     if torch.is_grad_enabled() and (
