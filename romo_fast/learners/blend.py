@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
@@ -36,7 +37,7 @@ GROSS = 0.995  # larger errors are capped at this quantile
 
 @dataclass
 class Blend(Predictor):
-    """A mixture. Its covariance is that of the learners that have one, plus their disagreement."""
+    """A mixture. Its covariance is its leader's, plus the learners' disagreement."""
 
     predictors: dict[str, Predictor]
     weights: Tensor
@@ -46,23 +47,25 @@ class Blend(Predictor):
         return torch.stack([p.mean(designs) for p in self.predictors.values()], 1) @ self.weights
 
     def belief(self, designs: Tensor) -> Belief:
-        beliefs = [predictor.belief(designs) for predictor in self.predictors.values()]
-        means = torch.stack([belief.mean for belief in beliefs], 1)
+        beliefs = {
+            name: predictor.belief(designs)
+            if name == self.leader
+            else Belief(predictor.mean(designs))
+            for name, predictor in self.predictors.items()
+        }
+        means = torch.stack([belief.mean for belief in beliefs.values()], 1)
         mean = means @ self.weights
-        return Belief(mean, ((means - mean[:, None]) * self.weights.sqrt(), *beliefs))
+        return Belief(mean, ((means - mean[:, None]) * self.weights.sqrt(), beliefs[self.leader]))
 
     def covariance(self, a: Belief, b: Belief) -> Tensor:
-        total = dot(a.parts[0], b.parts[0])
-        for at, (predictor, share) in enumerate(self.shares(), 1):
-            if share:
-                total = total + share * predictor.covariance(a.parts[at], b.parts[at])
-        return total
+        leader = self.predictors[self.leader]
+        return dot(a.parts[0], b.parts[0]) + leader.covariance(a.parts[1], b.parts[1])
 
-    def shares(self) -> list[tuple[Predictor, float]]:
-        """Each predictor's part in the covariance."""
-        predictors = self.predictors.values()
-        weights = self.weights.numpy() * [p.knows_covariance for p in predictors]
-        return list(zip(predictors, (weights / (weights.sum() or 1)).tolist(), strict=True))
+    @cached_property
+    def leader(self) -> str:
+        """The heaviest learner that knows its covariance."""
+        known = [predictor.knows_covariance for predictor in self.predictors.values()]
+        return list(self.predictors)[np.argmax(self.weights.numpy() * known)]
 
     def relevant(self) -> np.ndarray:
         return np.any([predictor.relevant() for predictor in self.predictors.values()], 0)
@@ -99,8 +102,7 @@ def fit_blend(rows: Observations, names: Iterable[str]) -> tuple[Blend, Tensor, 
     )
     predicted = torch.full_like(rows.scores, torch.nan)
     predicted[checked] = held_out @ weights
-    pairs = zip(blend.shares(), kept.values(), strict=True)
-    return blend, predicted, sum(share * fit.variance for (_, share), fit in pairs)
+    return blend, predicted, kept[blend.leader].variance
 
 
 def _weights(errors: Tensor, predictors: list[Predictor]) -> Tensor:
@@ -111,8 +113,7 @@ def _weights(errors: Tensor, predictors: list[Predictor]) -> Tensor:
     errors = errors * (cap / errors.abs().amin(1, keepdim=True)).nan_to_num(1).clamp(max=1)
     choices = torch.tensor(list(combinations_with_replacement(range(count), PARTS)))
     blends = torch.nn.functional.one_hot(choices, count).double().mean(1)
-    if know_covariance.any():
-        blends = blends[blends[:, know_covariance].sum(1) > 0]
+    blends = blends[blends[:, know_covariance].sum(1) > 0]
     squares = (blends @ (errors.T @ errors) * blends).sum(1) + 1e-300
     priors = errors.new_tensor([predictor.prior for predictor in predictors])
     multinomial = PARTS * blends @ priors.log() - torch.lgamma(PARTS * blends + 1).sum(1)

@@ -22,7 +22,8 @@ LEVEL = 1.0  # the prior variance of the scores' overall level
 JITTER = 1e-7  # of the amplitude, so that the covariance always factors
 SAMPLED_ROWS = 150  # up to so many, the hyperparameters are too uncertain to settle on one choice
 CHAINS, WARM_UP, TRAJECTORIES, KEPT = 6, 15, 12, (5, 11)  # each chain gives two members
-STEPS = 45  # towards the posterior's peak, on a longer log
+# A longer log climbs to the posterior's peak: most of the way on few rows, where steps are cheap.
+STEPS, FIRST_ROWS, LAST_STEPS = 30, 400, 20
 # The cost is cubic. A longer log is sampled, with some places kept for its best rows.
 MEAN_ROWS, LONG_LOG_ROWS, COVARIANCE_ROWS = 4000, 2000, 1000
 BEST_ROWS = 30
@@ -116,19 +117,24 @@ class Process(Predictor):
         return torch.linalg.solve_triangular(factor, identity, upper=False).mT.contiguous()
 
     def _tune(self, rows: Observations, tuned: Tensor, size: int) -> None:
-        density = partial(self._density, rows.scores[tuned, None], self.noise.take(tuned))
-        sampled, done, generator = len(rows) <= SAMPLED_ROWS, count(1), rows.generator()
-        total = WARM_UP + TRAJECTORIES * tuning.LEAPS if sampled else STEPS
+        def density(some: Tensor) -> tuning.Density:
+            return partial(self._density, rows.scores[some, None], self.noise.take(some))
 
         def on_step() -> None:
             rows.progress("Tuning", next(done), total)
 
-        if not sampled:
-            self.theta = tuning.peak(density, rows.scores.new_zeros(1, size), STEPS, on_step)
+        done, generator = count(1), rows.generator()
+        if len(rows) > SAMPLED_ROWS:
+            total = STEPS + LAST_STEPS
+            near = tuning.peak(
+                density(tuned[:FIRST_ROWS]), rows.scores.new_zeros(1, size), STEPS, on_step
+            )
+            self.theta = tuning.peak(density(tuned), near, LAST_STEPS, on_step)
             return
+        total = WARM_UP + TRAJECTORIES * tuning.LEAPS
         scattered = rows.scores.new_empty(CHAINS, size).normal_(0, 0.5, generator=generator)
-        starts = tuning.peak(density, scattered, WARM_UP, on_step)
-        drawn = tuning.samples(density, starts, TRAJECTORIES, generator, on_step)
+        starts = tuning.peak(density(tuned), scattered, WARM_UP, on_step)
+        drawn = tuning.samples(density(tuned), starts, TRAJECTORIES, generator, on_step)
         self.theta = torch.cat([drawn[at] for at in KEPT])
 
     def _density(self, scores: Tensor, noise: Noise, theta: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,7 @@ from romo_fast.space.rules import differ
 SINGLES, PAIRS = 6, 12  # how many are tried in a round
 PAIRED = 24  # the best moves, among which pairs are sought
 ROUNDS = 24
-SMALLEST_GAIN = 1e-4
+SMALLEST_GAIN = 1e-3  # in deviations
 STRIDES = 0.4, 0.08  # in deviations: a real column's moves, which find what has no gradient
 
 

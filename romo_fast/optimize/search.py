@@ -131,7 +131,11 @@ class Search:
                 return start
             steps = len(range(stage, self.effort.steps, len(STAGES)))
             sizes = (self.effort.step * self._reach * np.geomspace(first, last, steps)).tolist()
-            designs, values = self._ascend(objective, designs, rows, polytope, sizes, on_step)
+            climbed = objective.value if stage else objective.rough  # while there are many climbers
+            ascended = self._ascend(climbed, designs, rows, polytope, sizes, on_step)
+            reached = evaluate(objective.value, ascended, rows)
+            designs = np.where((reached > values)[:, None], ascended, designs)
+            values = np.fmax(reached, values)
         if objective.toll:
             values = values - evaluate(objective.toll, designs)
         return np.where((values >= start_values)[:, None], designs, start)
@@ -150,21 +154,19 @@ class Search:
 
     def _ascend(
         self,
-        objective: Objective,
+        function: Function,
         designs: np.ndarray,
         rows: np.ndarray,
         polytope: Polytope,
         sizes: list[float],
         on_step: Callable[[Tensor], None],
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> np.ndarray:
         held, owners = torch.from_numpy(designs), torch.from_numpy(rows)
         x = self._coordinates(held)
         room = polytope[owners].holding(x, torch.from_numpy(self.smooth[self.space.numeric]))
-        slope = partial(
-            value_and_gradient, lambda x: objective.value(self._placed(held, x), owners)
-        )
-        x, values = ascend(slope, x, room, sizes, on_step, Steering(room, self._directions))
-        return self._placed(held, x).numpy(), values.numpy()
+        slope = partial(value_and_gradient, lambda x: function(self._placed(held, x), owners))
+        x = ascend(slope, x, room, sizes, on_step, Steering(room, self._directions))[0]
+        return self._placed(held, x).numpy()
 
     def _coordinates(self, designs: Tensor) -> Tensor:
         return self.space.standardize(designs).nan_to_num()
