@@ -19,7 +19,7 @@ import torch
 import romo_fast as rf
 from benchmarks.timing import machine, print_header, print_row
 
-SIZES = (1000, 10), (10_000, 50), (100_000, 50), (1_000_000, 50), (2000, 5000)
+SIZES = (30, 5), (1000, 30), (10_000, 50), (100_000, 50), (1_000_000, 50), (2000, 5000)
 IMPROVED = 100
 
 

@@ -29,7 +29,7 @@ from romo_fast.request.goals import Goal, expression_of, goals_of, with_outcomes
 from romo_fast.space import Habits, Space
 from romo_fast.space.rules import Predicted
 
-SHOWN_COLUMNS = 60
+SHOWN_COLUMNS, NAME_WIDTH = 60, 40
 CHECKED_ROWS = 30  # on which a request is tried before the fit
 
 logger = logging.getLogger(__name__)
@@ -222,7 +222,7 @@ class Problem:
         lines += [(c.name, roles.get(c.name, "carried"), str(c)) for c in schema.columns]
         lines += [(name, "ignored", "") for name in schema.ignored]
         shown, rest = lines[:SHOWN_COLUMNS], lines[SHOWN_COLUMNS:]
-        width = max(len(str(name)) for name, _, _ in shown)
+        width = min(max(len(str(name)) for name, _, _ in shown), NAME_WIDTH)
         text = [f"  {name!s:{width}}  {role:8}  {kind}".rstrip() for name, role, kind in shown]
         if hidden := Counter(role for _, role, _ in rest):
             text.append("  and " + ", ".join(f"{n:,} more {role}" for role, n in hidden.items()))

@@ -172,7 +172,11 @@ def assess(
         merit=aim.worth(torch.from_numpy(goal.predicted)).numpy(),
         gain=gain,
         chance=np.where(gain == gain, chance, np.nan),
-        measured=aim.of_values(designs, model.logged.measured(designs)),
+        measured=np.where(
+            model.logged.has(designs),
+            aim.of_values(designs, model.logged.measured(designs)),
+            np.nan,
+        ),
         limited=bool(region.outcome_limits),
         feasible=feasible,
         support=~(unseen | leaves_constants(schema, rows))

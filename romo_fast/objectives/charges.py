@@ -24,7 +24,9 @@ def guarded(
         if outcome.failure:
             objective = objective.less(lambda x, _, o=outcome: FAILURE_COST * o.failing(x))  # type: ignore[misc]
     error = max(float(outcome.noise.mean()) for outcome in outcomes) ** 0.5
-    if not weight or (cost := support.guard(region.free, error)) is None:
+    amounts = region.free.copy()
+    amounts[list(region.levels)] = False  # a few levels lie on no sheet
+    if not weight or (cost := support.guard(amounts, error)) is None:
         return objective
 
     def toll(designs: Tensor) -> Tensor:

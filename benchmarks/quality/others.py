@@ -1,10 +1,9 @@
-"""Problems with a known true score, for judging suggestions.
+"""Further problems for `score`. `VARIED` had a part in shaping the default, and `UNSEEN` had none.
 
-Each takes a seed. The defaults were tuned on `CORE` and `VARIED`, and not on `UNSEEN`.
+python -m benchmarks.quality.others [PROBLEM ...] [--methods romo_fast trees copy] [--seeds 3]
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,53 +12,20 @@ from torch import Tensor
 
 import romo_fast as rf
 from benchmarks.cases import DATA
-from romo_fast.tasks import hartmann, tfbind8
-
-
-@dataclass
-class Problem:
-    log: pd.DataFrame  # all that a method sees; "score" is maximised
-    fixed: list[str]
-    starts: pd.DataFrame
-    truth: Callable[[pd.DataFrame], np.ndarray]
-    ceiling: np.ndarray  # the best true score that each start's fixed columns allow
+from benchmarks.quality.problems import (
+    Problem,
+    binding,
+    designs,
+    from_full_table,
+    plant,
+    reactions,
+    sparse_log,
+)
+from benchmarks.quality.score import main
 
 
 def _worst(log: pd.DataFrame, count: int) -> pd.DataFrame:
-    return log.nsmallest(count, "score").drop(columns="score").reset_index(drop=True)
-
-
-def _measured(
-    table: pd.DataFrame, fixed: list[str], rows: int | None, seed: int, starts: int = 64
-) -> Problem:
-    """A measured grid is its own oracle, and an unmeasured design gets the lowest score.
-
-    The log is a sample without the best tenth or, if `rows` is None, the whole lower half.
-    """
-    inputs = list(table.columns.drop("score"))
-    oracle = table.groupby(inputs)["score"].mean()
-    log = table[table["score"] <= table["score"].quantile(0.9 if rows else 0.5)]
-    log = log.sample(rows, random_state=seed) if rows else log
-    chosen = _worst(log, starts)
-
-    def truth(designs: pd.DataFrame) -> np.ndarray:
-        return oracle.reindex(
-            pd.MultiIndex.from_frame(designs[inputs]), fill_value=oracle.min()
-        ).to_numpy()
-
-    best = chosen.join(oracle.groupby(fixed).max(), on=fixed)["score"].to_numpy()
-    return Problem(log.reset_index(drop=True), fixed, chosen, truth, best)
-
-
-def _binding(fixed: list[str], rows: int | None, seed: int) -> Problem:
-    scores = tfbind8.read_measurements(DATA / tfbind8.FILE_NAME)
-    table = pd.DataFrame(map(list, scores.index)).add_prefix("p").assign(score=scores.to_numpy())
-    return _measured(table, fixed, rows, seed, starts=128)
-
-
-def _reactions(name: str, fixed: list[str], rows: int, seed: int) -> Problem:
-    table = pd.read_csv(DATA / f"edbo_{name}.csv").drop(columns="entry")
-    return _measured(table.rename(columns={"yield": "score"}), fixed, rows, seed)
+    return designs(log.nsmallest(count, "score"))
 
 
 def suzuki(seed: int) -> Problem:
@@ -67,7 +33,7 @@ def suzuki(seed: int) -> Problem:
     table = rf.read_table(DATA / "aap9112_Data_File_S1.xlsx")
     solvent = table["Solvent_1_Short_Hand"].str[:3]
     table = table[inputs].assign(solvent=solvent, score=table["Product_Yield_PCT_Area_UV"])
-    return _measured(table, inputs[:2], 800, seed)
+    return from_full_table(table, sparse_log(table, 800, seed), inputs[:2], 64)
 
 
 def _formula(
@@ -118,33 +84,6 @@ def _ascended(
         uphill = torch.autograd.grad(values.sum(), free)[0].sign()
         free = (free + size * (high - low) * uphill).clamp(low, high).detach().requires_grad_()
     return values.detach().view(len(starts), -1).amax(1).numpy()
-
-
-def hartmann3(seed: int) -> Problem:
-    task = hartmann.load(seed)
-    starts = task.designs.iloc[task.starts].reset_index(drop=True)
-    grid = pd.DataFrame(np.indices((101, 101)).reshape(2, -1).T / 100, columns=["x0", "x1"])
-    ceiling = np.array([task.truth(grid.assign(x2=x2)).max() for x2 in starts["x2"]])
-    return Problem(task.designs.assign(score=task.scores), task.fixed, starts, task.truth, ceiling)
-
-
-def plant(seed: int, rows: int = 4000, knobs: int = 8, conditions: int = 12) -> Problem:
-    """The best settings depend on the conditions; the logged ones follow a biased rule."""
-    rng = np.random.default_rng(seed)
-    rule = rng.normal(size=(conditions, knobs)) / conditions**0.5
-    mixing = torch.tensor(rng.normal(size=(knobs, knobs)) / knobs**0.5)
-    given = rng.normal(size=(rows, conditions))
-    settings = given @ rule + 0.4 * rng.normal(size=knobs) + 0.5 * rng.normal(size=(rows, knobs))
-
-    def score(x: Tensor) -> Tensor:
-        u, c = x[:, :knobs], x[:, knobs:]
-        missed = (u - 2 * (c @ torch.tensor(rule)).tanh()) @ mixing
-        return c[:, 0].sin() + 0.3 * c[:, 1] * c[:, 2] - missed.square().log1p().sum(1)
-
-    def best(x: np.ndarray) -> np.ndarray:
-        return np.sin(x[:, knobs]) + 0.3 * x[:, knobs + 1] * x[:, knobs + 2]
-
-    return _formula(np.hstack([settings, given]), conditions, score, 0.2, rng, best)
 
 
 def sheet(
@@ -295,16 +234,10 @@ def regimes(seed: int, rows: int = 2000) -> Problem:
 
 
 Maker = Callable[[int], Problem]
-CORE: dict[str, Maker] = {
-    "hartmann3": hartmann3,
-    "tfbind8": lambda seed: _binding(["p7"], None, seed),
-    "arylation": lambda seed: _reactions("direct_arylation", ["Base_SMILES", "Temp_C"], 300, seed),
-    "amination": lambda seed: _reactions("aryl_amination", ["Aryl_halide_SMILES"], 600, seed),
-    "plant": plant,
-    "thin_sheet": sheet,
-}
 VARIED: dict[str, Maker] = {
-    "sparse_binding": lambda seed: _binding(["p0", "p7"], 5000, seed),
+    "sparse_binding": lambda seed: binding(
+        DATA / "SIX6_REF_R1_8mers.txt", ["p0", "p7"], 5000, seed
+    ),
     "small_plant": lambda seed: plant(seed, 500, 5, 5),
     "curved_sheet": lambda seed: sheet(seed, 2000, 30, 3, curved=True),
     "needles": needles,
@@ -318,7 +251,13 @@ UNSEEN: dict[str, Maker] = {
     "suzuki": suzuki,
     "valley": valley,
     "regimes": regimes,
-    "wide_plant": lambda seed: plant(seed, 10_000, 16, 24),
+    "wider_plant": lambda seed: plant(seed, 10_000, 16, 24),
     "noisy_bumps": lambda seed: bumps(seed, 3000, 8, 0.2),
-    "by_solvent": lambda seed: _reactions("direct_arylation", ["Solvent_SMILES"], 150, seed),
+    "by_solvent": lambda seed: reactions(
+        DATA / "edbo_direct_arylation.csv", ["Solvent_SMILES"], 150, seed
+    ),
 }
+
+
+if __name__ == "__main__":
+    main(VARIED | UNSEEN)
