@@ -31,7 +31,7 @@ PARTS = {
     "nothing": with_plan(),
     **{name: without_learner(name) for name in ("product", "radial", "trees")},
     "quirks": patch("romo_fast.learners.quirks.ON_A_GRID", 0),
-    "caution": patch("romo_fast.objectives.cautious.CAUTION", 0),
+    "caution": patch("romo_fast.objectives.cautious.CAUTION", ([0], [0])),
     "undo": patch("romo_fast.optimize.undo.MOST_CHANGES", 0),
     "guard": with_plan(guard=0),
     "starts": with_plan(effort=Effort(starts=0)),

@@ -1,6 +1,7 @@
 """Judge suggestions on measured tables, from small random logs.
 
-    python -m benchmarks.quality.measured improve|limits|rounds|plate [TABLE ...] [--methods romo_fast forest gp copy]
+    python -m benchmarks.quality.measured improve|limits|rounds|plate [TABLE ...]
+        [--methods romo_fast forest gp copy]
 
 Skill is 0 for an average design under the same given columns, and 1 for the best one.
 

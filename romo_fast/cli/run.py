@@ -25,7 +25,8 @@ def run(
     method: Annotated[
         list[str] | None,
         Option(
-            description="auto, romo, romo-attention, rem, rem-attention, grad, coms, iom, random, or all."
+            description="auto, romo, romo-attention, rem, rem-attention, grad, coms, iom, "
+            "random, or all."
         ),
     ] = None,
     preset: shared.Preset = "default",

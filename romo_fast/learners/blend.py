@@ -14,6 +14,7 @@ from romo_fast.learners.format1 import Format1
 from romo_fast.learners.learner import Belief, Fit, Observations, Predictor, dot
 from romo_fast.learners.linear import Linear
 from romo_fast.learners.networks import Networks
+from romo_fast.learners.process import Process
 from romo_fast.learners.product import Product
 from romo_fast.learners.radial import Radial
 from romo_fast.learners.trees import Trees
@@ -95,7 +96,13 @@ def fit_blend(rows: Observations, names: Iterable[str]) -> tuple[Blend, Tensor, 
     errors = held_out - rows.scores[checked, None]
     if rows.places is not None:  # what neighbours share, such as drift, is no learner's fault
         errors = errors[rows.places[checked].argsort(stable=True)].diff(dim=0)
-    weights = _weights(errors, [fit.predictor for fit in fits.values()])
+    predictors = [fit.predictor for fit in fits.values()]
+    weights = _weights(errors, predictors)
+    # Two processes agree near the log, and away from it the worse one only misleads.
+    rivals = torch.tensor([isinstance(predictor, Process) for predictor in predictors])
+    pooled, better = weights[rivals].sum(), (weights * rivals).argmax()
+    weights = weights * ~rivals
+    weights[better] += pooled
     kept = {name: fit for (name, fit), weight in zip(fits.items(), weights, strict=True) if weight}
     blend = Blend(
         rows.space, {name: fit.predictor for name, fit in kept.items()}, weights[weights > 0]

@@ -47,7 +47,7 @@ def possible_range(values: np.ndarray) -> tuple[float, float]:
 
 
 def _end(values: np.ndarray, round_ends: tuple[float, ...]) -> float:
-    """The lower one: a round number just below a pile, or a value that is logged again and again."""
+    """The lower one: a round number just below a pile, or a value that is logged repeatedly."""
     distinct, counts = np.unique(values, return_counts=True)
     enough, near = max(FEWEST_PILED, PILED * len(values)), NEAR_END * float(np.ptp(values))
     for end in round_ends:

@@ -140,8 +140,8 @@ def published_networks(model: Model, region: Region) -> Networks | None:
 
 def _objectives(model: Model, region: Region, n: int) -> Callable[[Tensor], Objective]:
     """From the designs that the rows have been given so far, to what the next should climb."""
-    own, complete = torch.from_numpy(region.own), torch.from_numpy(region.complete)
-    goals = [model.plan.objective(aim.merit, own, complete) for aim in model.aims]
+    complete = torch.from_numpy(region.complete)
+    goals = [model.plan.objective(aim.merit, region) for aim in model.aims]
 
     def after(taken: Tensor) -> Objective:
         objective = goals[0]

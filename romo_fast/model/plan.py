@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from romo_fast.checks import check_numbers, check_switches
 from romo_fast.learners import LEARNERS, Predictor
@@ -14,6 +13,7 @@ from romo_fast.learners.scale import Scale
 from romo_fast.methods import METHODS, PAPER, Settings
 from romo_fast.objectives.cautious import cautious, plain
 from romo_fast.optimize import Effort, Objective
+from romo_fast.space import Region
 
 AUTO = "auto"
 NETWORK_SETTINGS = [f.name for f in fields(Settings) if f.name not in ("method", "recipe", "step")]
@@ -24,7 +24,7 @@ OTHER_SETTINGS = ["guard", "gaussian_process"]
 @dataclass(frozen=True)
 class Plan:
     preset: str
-    objective: Callable[[Predictor, Tensor, Tensor], Objective]
+    objective: Callable[[Predictor, Region], Objective]
     scale_of: Callable[[np.ndarray, int], Scale]
     networks: Settings | None  # None unless a method is named, or implied
     effort: Effort

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from romo_fast.learners import Belief, Predictor
 from romo_fast.optimize import Objective
+from romo_fast.space import Region
 
-CAUTION = 1.0  # deviations
+# In deviations, by the number of free amounts: with more, a search finds more of the model's errors.
+CAUTION = (0, 4, 12), (0.7, 1.0, 1.4)
 SAFE = 5.0  # deviations: from so large a gain, no harm is to be feared, and the caution fades
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
 # In deviations of the scores. A change that is not credible may stay if the log leaves room for a
@@ -18,15 +20,16 @@ CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its pl
 LARGE, SOME = 0.3, 0.03
 
 
-def cautious(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
-    """For rows whose designs are `own`. One that is not `complete` is no yardstick, and there the
-    design's own deviation counts."""
-    before = merit.belief(own)
+def cautious(merit: Predictor, region: Region) -> Objective:
+    """A row that is not complete is no yardstick, and there the design's own deviation counts."""
+    before, complete = merit.belief(torch.from_numpy(region.own)), torch.from_numpy(region.complete)
+    amounts = int(region.free.sum()) - len(region.levels)
+    caution = float(np.interp(amounts, *CAUTION))
 
     def value(designs: Tensor, rows: Tensor) -> Tensor:
         after, row = merit.belief(designs), before[rows]
         gain, deviation = after.mean - row.mean, gain_deviation(merit, after, row, complete[rows])
-        return gain - CAUTION * deviation / (
+        return gain - caution * deviation / (
             1 + (complete[rows] * gain.relu() / (SAFE * deviation)).square()
         )
 
@@ -36,9 +39,9 @@ def cautious(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
     return Objective(value, rough, partial(_has_reason, merit))
 
 
-def plain(merit: Predictor, own: Tensor, complete: Tensor) -> Objective:
+def plain(merit: Predictor, region: Region) -> Objective:
     """The paper's: the predicted gain, with no caution."""
-    before = merit.mean(own)
+    before = merit.mean(torch.from_numpy(region.own))
 
     def value(designs: Tensor, rows: Tensor) -> Tensor:
         return merit.mean(designs) - before[rows]

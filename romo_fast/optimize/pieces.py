@@ -194,7 +194,7 @@ class _Piece:
 
 
 def _counted(condition: Condition) -> tuple[Expression, str, float] | None:
-    """The count, the relation and the number, if it compares `changed()` or `nonzero(...)` with one."""
+    """The count, relation and number, if it compares `changed()` or `nonzero(...)` with one."""
     if isinstance(condition, Comparison):
         relations = condition.relation, _FLIPPED[condition.relation]
         for (count, other), relation in zip(

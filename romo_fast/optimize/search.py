@@ -72,7 +72,7 @@ class Search:
         on_step: Callable[[Tensor], None] = lambda x: None,
         starts: np.ndarray | None = None,
     ) -> np.ndarray:
-        """A feasible design for each row. `starts`, (rows, count, columns), replace the usual ones."""
+        """A feasible design for each row. `starts` is (rows, count, columns), if given."""
         if starts is None:
             starts = self.starts.of(region.own)
         unruled = replace(region, rules=())
@@ -179,7 +179,7 @@ class Search:
         return numbers.where(torch.from_numpy(self.smooth), designs)
 
     def _tidy(self, region: Region, designs: np.ndarray) -> np.ndarray:
-        """With few digits on a log scale, and at a bound or the row's own value if all but there."""
+        """With few digits on a log scale, and at a bound or the row's value if all but there."""
         if (bent := self.smooth & (self.space.bend > 0)).any():
             digits = np.vectorize(lambda value: float(f"{value:.{SIGNIFICANT_DIGITS}g}"))
             designs[:, bent] = digits(designs[:, bent])

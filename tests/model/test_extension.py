@@ -48,7 +48,9 @@ def test_a_new_learner_joins_the_blend_and_is_saved(monkeypatch, tmp_path):
 
 
 def test_a_new_objective_is_climbed(monkeypatch):
-    def modest(merit, own, complete):
+    def modest(merit, region):
+        own = torch.tensor(region.own)
+
         def value(designs, rows):
             return -(merit.mean(designs) - merit.mean(own)[rows] - 1).square()
 
