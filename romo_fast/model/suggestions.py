@@ -86,7 +86,7 @@ class Suggestions:
         return self._beside(to_frame(self.schema, self.rows, self.before, self.after), said)
 
     def sheet(self) -> pd.DataFrame:
-        """As `propose` returns them: in the log's order of columns, with the outcomes left blank."""
+        """As `propose` returns them: the log's columns in order, with the outcomes left blank."""
         designs = to_frame(self.schema, self.rows, self.before, self.after)
         designs = designs[[name for name in self.schema.parts if name in designs]]
         empty = {
@@ -221,7 +221,7 @@ def gains(aim: Aim, outcomes: list[Outcome], before: np.ndarray, after: np.ndarr
 
 
 def _chance(aim: Aim, outcomes: list[Outcome], designs: Tensor, own: Tensor) -> Tensor:
-    """That a design is truly better than its row: its run succeeds, and gains or the row's fails."""
+    """That a design is truly better than its row: it succeeds, and gains or the row fails."""
     after, before = aim.merit.belief(designs), aim.merit.belief(own)
     better = torch.special.ndtr(
         (after.mean - before.mean) / gain_deviation(aim.merit, after, before)

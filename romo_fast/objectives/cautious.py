@@ -5,6 +5,8 @@ It is 0 at the row itself, so a row stays as it is unless the evidence says othe
 
 from functools import partial
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from romo_fast.learners import Belief, Predictor
@@ -12,7 +14,7 @@ from romo_fast.optimize import Objective
 from romo_fast.space import Region
 
 # In deviations, by the number of free amounts: with more, a search finds more of the model's errors.
-CAUTION = (0, 4, 12), (0.7, 1.0, 1.4)
+CAUTION = (0, 4, 12), (0.7, 1.0, 2.0)
 SAFE = 5.0  # deviations: from so large a gain, no harm is to be feared, and the caution fades
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
 # In deviations of the scores. A change that is not credible may stay if the log leaves room for a

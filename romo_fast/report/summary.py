@@ -73,7 +73,8 @@ class Changes:
             old, new = (
                 self.cell(number, designs[i, number]) for designs in (found.before, found.after)
             )
-            yield f"{self.inputs[number].name}: {new if old == 'none' and from_scratch else f'{old} -> {new}'}"
+            change = new if old == "none" and from_scratch else f"{old} -> {new}"
+            yield f"{self.inputs[number].name}: {change}"
         if hidden := len(others) - len(shown):
             yield f"and {hidden:,} smaller changes"
         for name, estimate in found.others.items():

@@ -275,3 +275,10 @@ def test_no_option_uses_an_argument_that_typer_has_deprecated():
             n.arg for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.keyword)
         )
         assert not {"help", "short_help", "min", "max"} & set(keywords), path
+
+
+def test_drift_is_noticed_unless_the_order_is_none(romo):
+    walks = np.random.default_rng(0).normal(size=(100, 3)).cumsum(0)
+    pd.DataFrame(walks, columns=list("aby")).to_csv("walks.csv", index=False)
+    assert "in blocks of time" in romo("fit walks.csv --maximize y -o w.romo")[2]
+    assert "at random" in romo("fit walks.csv --maximize y --order none -o w.romo")[2]
