@@ -86,7 +86,8 @@ class Fit(NamedTuple):
 
 @dataclass
 class Predictor:
-    """A subclass is a dataclass, whose fields after `space` are saved under their names.
+    """A subclass is a dataclass, whose fields after `space` are saved under their names:
+    tensors, JSON's values, or named tuples of those.
 
     Designs are (count, columns) in float64, and results are float64. Gradients are optional.
     """
@@ -122,11 +123,19 @@ class Predictor:
 
     def stored(self) -> dict[str, Any]:
         """Tensors and JSON's values, in lists and dicts."""
-        return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        parts = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {
+            name: part._asdict() if _is_record(type(part)) else part for name, part in parts.items()
+        }
 
     @classmethod
     def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
-        return cls(space, **stored)
+        records: Any = {field.name: field.type for field in fields(cls) if _is_record(field.type)}
+        return cls(space, **stored | {name: kind(**stored[name]) for name, kind in records.items()})
+
+
+def _is_record(kind: Any) -> bool:
+    return hasattr(kind, "_asdict")
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:

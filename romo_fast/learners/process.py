@@ -4,7 +4,7 @@ hyperparameters: a small log has several, drawn from their posterior."""
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from torch import Tensor
 from romo_fast.learners import tuning
 from romo_fast.learners.learner import BLOCKS, Belief, Fit, Observations, Predictor, dot
 from romo_fast.learners.noise import HYPERPARAMETERS, Noise, log_normal
-from romo_fast.space import Space
 
 AMPLITUDE = (
     2.0,
@@ -88,13 +87,6 @@ class Process(Predictor):
         prior = self._prior(self.theta, gaps.flatten(0, -2), torch.zeros_like(self.anchors[:1]))
         between, explained = (dot(a.parts[part], b.parts[part]) for part in (1, 2))
         return (prior.sum(0).view(gaps.shape[:-1]) + between - explained) / len(self.theta)
-
-    def stored(self) -> dict[str, Any]:
-        return super().stored() | {"noise": self.noise._asdict()}
-
-    @classmethod
-    def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
-        return super().restore(space, stored | {"noise": Noise(**stored["noise"])}, device)
 
     def _prior(self, theta: Tensor, points: Tensor, anchors: Tensor) -> Tensor:
         correlation = self.correlation(theta[:, HYPERPARAMETERS + 1 :], points, anchors)

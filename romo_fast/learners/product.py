@@ -25,8 +25,7 @@ REACH, REACH_PRIOR = 6.0, (0.5, 1.0)  # where k falls to 0, in deviations; and l
 
 @dataclass
 class Product(Process):
-    """Its view is the columns that it uses."""
-
+    view: Tensor  # the columns that it uses
     tuning_rows = 600
     prior = 2.0
 

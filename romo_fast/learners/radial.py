@@ -5,7 +5,6 @@ It follows effects that lie across the columns, as when the best settings depend
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from romo_fast.learners.learner import Observations
 from romo_fast.learners.noise import log_normal
 from romo_fast.learners.process import Process
 from romo_fast.learners.projection import VERY_WIDE, Projection
-from romo_fast.space import Space
 
 SHAPE = 2.0, 1.0  # its log-normal prior. The larger, the nearer the kernel is to a Gaussian.
 RELEVANCE = 0.6  # the usual inverse length scale, over the root of the width
@@ -27,8 +25,7 @@ STRETCH_PRIOR = 0.5  # the deviation of the further power to which the whitening
 
 @dataclass
 class Radial(Process):
-    """Its view is a projection."""
-
+    view: Projection
     tuning_rows = 1000
 
     @classmethod
@@ -71,10 +68,3 @@ class Radial(Process):
 
     def relevant(self) -> np.ndarray:
         return self.view.relevant(self.space)
-
-    def stored(self) -> dict[str, Any]:
-        return super().stored() | {"view": self.view._asdict()}
-
-    @classmethod
-    def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
-        return super().restore(space, stored | {"view": Projection(**stored["view"])}, device)

@@ -1,7 +1,7 @@
 """Extremely randomised trees. They follow steps and rare combinations, which a process blurs."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ lazy from sklearn.tree import ExtraTreeRegressor
 from romo_fast.learners.learner import Fit, Observations, Predictor
 from romo_fast.learners.projection import Projection
 from romo_fast.retrieval.learner_ops import descend_trees
-from romo_fast.space import Space
 
 TREES, FOLDS = 100, 10  # each tree leaves one fold out
 FEATURES_TRIED = 0.5  # their share, at each split
@@ -66,15 +65,6 @@ class Trees(Predictor):
 
     def relevant(self) -> np.ndarray:
         return self.projection.relevant(self.space)
-
-    def stored(self) -> dict[str, Any]:
-        return super().stored() | {"projection": self.projection._asdict()}
-
-    @classmethod
-    def restore(cls, space: Space, stored: dict[str, Any], device: torch.device) -> Self:
-        return super().restore(
-            space, stored | {"projection": Projection(**stored["projection"])}, device
-        )
 
     def _each(self, x: Tensor) -> Tensor:
         return descend_trees(x, self.features, self.next, self.values, self.roots)

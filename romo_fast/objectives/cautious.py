@@ -13,7 +13,7 @@ from romo_fast.learners import Belief, Predictor
 from romo_fast.optimize import Objective
 from romo_fast.space import Region
 
-# In deviations, by the number of free amounts: with more, a search finds more of the model's errors.
+# In deviations, by the number of free amounts: with more, a search finds more of the errors.
 CAUTION = (0, 4, 12), (0.7, 1.0, 2.0)
 SAFE = 5.0  # deviations: from so large a gain, no harm is to be feared, and the caution fades
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
