@@ -45,6 +45,9 @@ class Descriptors(NamedTuple):
 def _components(table: np.ndarray) -> Tensor:
     numbers = torch.tensor(table, dtype=torch.float64)
     centred = (numbers - numbers.nanmean(0)).nan_to_num()
-    left, sizes, _ = torch.linalg.svd(torch.nn.functional.normalize(centred, dim=0), False)
+    centred = torch.nn.functional.normalize(centred, dim=0)
+    if centred.shape[1] <= COMPONENTS:  # each keeps its own meaning
+        return centred
+    left, sizes, _ = torch.linalg.svd(centred, full_matrices=False)
     count = 1 + int((sizes.square().cumsum(0) < EXPLAINED * sizes.square().sum()).sum())
     return (left * sizes)[:, : min(count, COMPONENTS)].contiguous()

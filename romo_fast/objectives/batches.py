@@ -14,7 +14,6 @@ from romo_fast.learners import Predictor
 from romo_fast.objectives.fronts import margin_over
 from romo_fast.optimize import Objective
 
-BOLDNESS = 1.0
 LEAST_NOISE = 1e-4  # of a trial's variance, so that conditioning on it is stable
 
 
@@ -84,9 +83,7 @@ def pick(
         if turn >= pending:
             deviations = torch.stack([d.variance for d in doubts], 1).clamp(min=1e-10).sqrt()
             if len(merits) == 1:
-                worth = log_expected_improvement(
-                    means[:, 0], BOLDNESS * deviations[:, 0], reached.max()
-                )
+                worth = log_expected_improvement(means[:, 0], deviations[:, 0], reached.max())
             else:
                 worth = margin_over(means + deviations, reached[None])
             yield (

@@ -11,6 +11,7 @@ MOST_CHANGES = 128  # beyond this many, none matters alone, and each would be co
 IDLE = 0.15  # in deviations: a column with less influence over the whole log may have none
 # What a design may give up in all: to leave columns that may be idle, and to leave any others.
 IDLE_LOSS, SLIGHT_LOSS = 0.15, 0.005
+ROWS_TO_TELL = 50, 120  # a shorter log cannot tell an idle column from a weak one
 
 
 def undo_needless(
@@ -29,8 +30,9 @@ def undo_needless(
     row, column, without = row[doubtful], column[doubtful], without[doubtful]
     columns, places = np.unique(column, return_inverse=True)
     idle = (log.influence(columns) < IDLE)[places]
+    allowance = np.interp(len(log.designs), ROWS_TO_TELL, (SLIGHT_LOSS, IDLE_LOSS))
     order = np.lexsort((-evaluate(objective.value, without, row), idle, row))
-    row, column, loss = row[order], column[order], np.where(idle, IDLE_LOSS, SLIGHT_LOSS)[order]
+    row, column, loss = row[order], column[order], np.where(idle, allowance, SLIGHT_LOSS)[order]
     turns = np.arange(len(row)) - np.searchsorted(row, row)
 
     values = evaluate(objective.value, designs, np.arange(len(designs)))
