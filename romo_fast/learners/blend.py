@@ -33,6 +33,7 @@ ONLY_LOADED = {"format1": Format1}
 PARTS = 10  # weights are tried in tenths
 EVIDENCE = 0.25  # how much one checked row counts: held-out errors overlap, and are not normal
 LEAST_WEIGHT = 0.1  # a learner that would get less is dropped, and costs a search no time
+DECISIVE_ROWS = 500  # enough to tell which process is the better
 GROSS = 0.995  # larger errors are capped at this quantile
 
 
@@ -98,11 +99,11 @@ def fit_blend(rows: Observations, names: Iterable[str]) -> tuple[Blend, Tensor, 
         errors = errors[rows.places[checked].argsort(stable=True)].diff(dim=0)
     predictors = [fit.predictor for fit in fits.values()]
     weights = _weights(errors, predictors)
-    # Two processes agree near the log, and away from it the worse one only misleads.
-    rivals = torch.tensor([isinstance(predictor, Process) for predictor in predictors])
-    pooled, better = weights[rivals].sum(), (weights * rivals).argmax()
-    weights = weights * ~rivals
-    weights[better] += pooled
+    if len(errors) >= DECISIVE_ROWS:  # two processes agree near the log; beyond, the worse misleads
+        rivals = torch.tensor([isinstance(predictor, Process) for predictor in predictors])
+        pooled, better = weights[rivals].sum(), (weights * rivals).argmax()
+        weights = weights * ~rivals
+        weights[better] += pooled
     kept = {name: fit for (name, fit), weight in zip(fits.items(), weights, strict=True) if weight}
     blend = Blend(
         rows.space, {name: fit.predictor for name, fit in kept.items()}, weights[weights > 0]

@@ -40,6 +40,7 @@ class Process(Predictor):
     coefficients: Tensor  # (members, rows)
     noise: Noise  # of the first anchors, which alone condition the covariance
     knows_covariance = True
+    prior = 2.0
     tuning_rows: ClassVar[int]
 
     @classmethod

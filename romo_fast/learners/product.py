@@ -27,7 +27,6 @@ REACH, REACH_PRIOR = 6.0, (0.5, 1.0)  # where k falls to 0, in deviations; and l
 class Product(Process):
     view: Tensor  # the columns that it uses
     tuning_rows = 600
-    prior = 2.0
 
     @classmethod
     def view_of(cls, rows: Observations) -> tuple[Tensor, int] | None:

@@ -14,8 +14,7 @@ from romo_fast.optimize import Objective
 from romo_fast.space import Region
 
 # In deviations, by the number of free amounts: with more, a search finds more of the errors.
-CAUTION = (0, 4, 12), (0.7, 1.0, 2.0)
-SAFE = 5.0  # deviations: from so large a gain, no harm is to be feared, and the caution fades
+CAUTION = (0, 4, 12), (0.5, 1.1, 2.0)
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
 # In deviations of the scores. A change that is not credible may stay if the log leaves room for a
 # LARGE gain, and promises SOME.
@@ -30,10 +29,7 @@ def cautious(merit: Predictor, region: Region) -> Objective:
 
     def value(designs: Tensor, rows: Tensor) -> Tensor:
         after, row = merit.belief(designs), before[rows]
-        gain, deviation = after.mean - row.mean, gain_deviation(merit, after, row, complete[rows])
-        return gain - caution * deviation / (
-            1 + (complete[rows] * gain.relu() / (SAFE * deviation)).square()
-        )
+        return after.mean - row.mean - caution * gain_deviation(merit, after, row, complete[rows])
 
     def rough(designs: Tensor, rows: Tensor) -> Tensor:
         return merit.mean(designs) - before.mean[rows]
