@@ -20,6 +20,8 @@ from romo_fast.space import Space
 
 GROSS = 0.99  # a held-out error beyond this quantile says nothing more of its neighbourhood
 UNPROVEN = 0.4  # the deviation that a score gains, for each step beyond those quantiles of the log
+CALMEST = 0.7  # of the usual noise: a few neighbours that show less may only have been lucky
+TUNED_ROWS = 10  # a held-out error is as flattered by tuning as if so many rows had been free
 LEAST_NOISE = 0.25  # the share of the held-out error that is always taken for noise
 DOUBTED_REPLICATES = 2  # degrees of freedom, by which a scatter from few replicates is shrunk
 
@@ -62,7 +64,8 @@ class Outcome(Predictor):
         """What a measurement's variance has beyond `covariance`: half these rows' noise, half the
         whole log's, and doubt of a score that the log has never shown."""
         unproven = UNPROVEN * (belief.mean - belief.mean.clamp(*self.proven))
-        return (self.noise[neighbours].mean(1) + self.noise.mean()) / 2 + unproven.square()
+        local = self.noise[neighbours].mean(1).clamp(min=CALMEST * self.noise.mean())
+        return (local + self.noise.mean()) / 2 + unproven.square()
 
 
 class Measurements(NamedTuple):
@@ -101,7 +104,7 @@ def fit_outcome(context: Context, measured: Measurements) -> Outcome:
         logger.info("%s drifts with the row order, so rows are held out in blocks.", measured.name)
     blend, held_out, variance = fit_blend(rows, learners)
 
-    errors = (held_out - rows.scores).square().numpy()
+    errors = (held_out - rows.scores).square().numpy() * (1 + TUNED_ROWS / len(rows))
     errors = errors.clip(max=np.nanquantile(errors, GROSS) if len(errors) > 100 else None)
     usual = float(np.nanmean(errors)) + 1e-12
     share = max(1 - variance / usual, LEAST_NOISE)
