@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from romo_fast import guided, methods, nn, tasks
     from romo_fast.cluster import improve_parquet
     from romo_fast.io import read_table, write_table
-    from romo_fast.model import Model, design, fit, load
+    from romo_fast.model import Model, backtest, design, fit, load
     from romo_fast.report import write_report
     from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
 
 __all__ = [
     "Index",
     "Model",
+    "backtest",
     "design",
     "fit",
     "guided",
@@ -36,7 +37,7 @@ __all__ = [
 _HOMES = {
     "retrieval": ("Index", "ridge_aggregate", "ridge_weights"),
     "io": ("read_table", "write_table"),
-    "model": ("Model", "design", "fit", "load"),
+    "model": ("Model", "backtest", "design", "fit", "load"),
     "report": ("write_report",),
     "cluster": ("improve_parquet",),
 }

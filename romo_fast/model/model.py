@@ -17,7 +17,7 @@ from romo_fast.learners.projection import Projection
 from romo_fast.learners.support import Support
 from romo_fast.learners.validation import Validation
 from romo_fast.methods.device import CPU, checked_device, working_on
-from romo_fast.model import improving, proposing, selection, storage
+from romo_fast.model import explaining, improving, proposing, selection, storage, tabulating
 from romo_fast.model.logged import Logged
 from romo_fast.model.plan import Plan
 from romo_fast.objectives.aims import Aim, predict
@@ -112,6 +112,23 @@ class Model:
         """
         request = Request(fixed, adjust, bounds, levels, steps, max_change, constraints)
         return improving.improve(self, rows, request, n, progress).frame()
+
+    def explain(self, rows: Any, suggestions: pd.DataFrame) -> pd.DataFrame:
+        """Each input's part in the gain of what `improve` returned for these rows.
+
+        A suggestion's parts add up to its gain. What changes do together is shared among them.
+        """
+        return explaining.explain(self, rows, suggestions)
+
+    def tabulate(
+        self, over: Any, fixed: Names = None, *, progress: Progress = silent, **limits: Any
+    ) -> pd.DataFrame:
+        """The recommended settings over a grid, changing smoothly and only where it pays.
+
+        over: one or two conditions, or a dict of them and their values (None for round ones).
+        The limits are `improve`'s. Gains are over the settings that are usual in each cell.
+        """
+        return tabulating.tabulate(self, over, Request(fixed, **limits), progress)[0].frame()
 
     def propose(
         self,

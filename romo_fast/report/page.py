@@ -1,147 +1,174 @@
-"""One self-contained HTML page about some suggestions."""
+"""One self-contained HTML page about some suggestions, or about proposed trials."""
 
-import base64
-import io
-from collections.abc import Callable
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 lazy import jinja2
-lazy from matplotlib.figure import Figure
 
 from romo_fast.files import AnyPath, atomic_path
+from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import Model
+from romo_fast.model.backtesting import Backtest
+from romo_fast.model.explaining import influence, parts_of
+from romo_fast.model.improving import NEARLY_KEPT
+from romo_fast.model.quantities import titled
 from romo_fast.model.suggestions import Suggestions, reassess
-from romo_fast.report.summary import WEAK_SUPPORT, Changes
+from romo_fast.model.tabulating import Layout
+from romo_fast.report import figures, tables
+from romo_fast.report.verdict import Outlook, backtest_sentences, span
+from romo_fast.report.wording import Changes, counted
 
-MOST_SUGGESTIONS, MOST_COLUMNS, COLUMNS_PER_SUGGESTION = 200, 30, 8
-BLUE, ORANGE = "#2563a8", "#c2570c"
+MOST_SUGGESTIONS, MOST_COLUMNS = 200, 15
+MOST_QUANTITIES, MOST_EFFECTS = 3, 6  # that get charts; each quantity may have a row of three
+MATTERS = 0.02  # of the most influential column's influence: less is not worth a chart
+
+type Sections = dict[str, Any]
 
 
-def write_report(model: Model, rows: Any, suggestions: pd.DataFrame, path: AnyPath) -> None:
-    """Describe what `model.improve(rows, ...)` returned, which may have been filtered or edited."""
-    write_page(reassess(model, rows, suggestions), path)
+def write_report(
+    model: Model,
+    rows: Any,
+    suggestions: pd.DataFrame,
+    path: AnyPath,
+    *,
+    backtest: Backtest | None = None,
+) -> None:
+    """Describe what `model.improve(rows, ...)` returned, which may have been filtered or edited.
+
+    With None for the rows, describe what `model.propose` returned.
+    backtest: what `rf.backtest` found for the same goal and limits.
+    """
+    if backtest and backtest.quantity and backtest.quantity.model.goals != model.goals:
+        raise ValueError("The backtest is of another goal than the model's.")
+    if rows is not None:
+        return write_page(reassess(model, rows, suggestions), path, backtest)
+    if "romo_row" in suggestions or "romo_chance" not in suggestions:
+        raise ValueError("Give the rows that the suggestions are for, unless `propose` made them.")
+    sheet = suggestions.reset_index(drop=True)
+    found = reassess(model, sheet, sheet.assign(romo_row=sheet.index))
+    return write_proposals(replace(found, chance=sheet["romo_chance"].to_numpy(float)), path)
 
 
-def write_page(found: Suggestions, path: AnyPath) -> None:
-    changes, count, gains = Changes(found), len(found.rows), found.gain[found.gain == found.gain]
-    if not count:
-        raise ValueError("There are no suggestions to report on.")
+@working_on(CPU)
+def write_page(
+    found: Suggestions,
+    path: AnyPath,
+    backtest: Backtest | None = None,
+    limits: Iterable[str] = (),
+    layout: Layout | None = None,
+) -> None:
+    """With a `layout`, the suggestions are a table of settings."""
+    changes, outlook = _views(found)
     # If not all can be shown, the weakly supported ones get up to half of the places.
-    first = np.argsort(found.support, kind="stable")[
-        : min(changes.weak.sum(), MOST_SUGGESTIONS // 2)
+    weakest = found.support.argsort(kind="stable")[: min(changes.weak.sum(), MOST_SUGGESTIONS // 2)]
+    shown = np.sort(pd.unique(np.append(weakest, np.arange(len(found.rows))))[:MOST_SUGGESTIONS])
+    moved = np.flatnonzero(outlook.moved) if outlook.moved.any() else outlook.firsts
+    typical = moved[found.gain[moved].argsort(kind="stable")[len(moved) // 2]]
+    sections = _model_sections(changes, outlook, typical, changes.moved.any(0), with_rows=True)
+    if layout:
+        sections["settings"] = tables.settings_tables(changes, outlook, layout)
+        sections["notes"] = list(tables.settings_notes(changes, layout))
+    else:
+        sections["cards"] = [
+            tables.card(changes, outlook, i, parts, sections["ranked"])
+            for i, parts in zip(shown, parts_of(found[shown]), strict=True)
+        ]
+    if backtest:
+        sections["backtest"] = backtest_sentences(backtest)
+        if judged := [
+            figures.accuracy(part.quantity.title, part.rows["measured"], part.rows["predicted"])
+            for part in (backtest, *backtest.others.values())
+            if part.quantity and part.quantity.learned
+        ]:
+            sections["later"] = judged[:MOST_QUANTITIES]
+    sections |= {"answer": outlook.answer(), "basis": outlook.basis(), "limits": list(limits)}
+    _render("suggestions.html", sections | {"typical": found.rows.index[typical]}, path)
+
+
+@working_on(CPU)
+def write_proposals(found: Suggestions, path: AnyPath, limits: Iterable[str] = ()) -> None:
+    found = replace(found, before=found.after)  # a trial replaces no row
+    changes, outlook = _views(found)
+    varied = pd.DataFrame(found.after).nunique(dropna=False).to_numpy() > 1
+    best = int(np.nan_to_num(found.merit, nan=-np.inf).argmax())
+    sections = _model_sections(changes, outlook, best, varied | found.model.free, with_rows=False)
+    columns, first = np.sort(sections["ranked"][:MOST_COLUMNS]), found[:MOST_SUGGESTIONS]
+    sections |= {
+        "answer": [
+            f"{quantity.title} is predicted at {span(quantity, estimate.predicted)}"
+            for quantity, estimate in zip(outlook.quantities, outlook.estimates, strict=True)
+        ],
+        "trials": tables.trials(*_views(first), columns),
+        "typical": best + 1,
+        "limits": list(limits),
+    }
+    _render("proposals.html", sections, path)
+
+
+def _views(found: Suggestions) -> tuple[Changes, Outlook]:
+    if not len(found.rows):
+        raise ValueError("There are no suggestions to report on.")
+    return Changes(found), Outlook(found)
+
+
+def _model_sections(
+    changes: Changes, outlook: Outlook, typical: int, varied: np.ndarray, with_rows: bool
+) -> Sections:
+    """What both pages say. Effects are drawn around one suggestion, for the `varied` inputs."""
+    found, model = changes.found, changes.found.model
+    learned = [quantity for quantity in outlook.quantities if quantity.learned][:MOST_QUANTITIES]
+    sizes = np.array([influence(quantity) for quantity in learned]).reshape(len(learned), -1)
+    shares = sizes / (sizes.max(1, keepdims=True) + 1e-300)
+    ranked = np.argsort(-shares.max(0), kind="stable")
+    settings = (varied if varied.any() else model.free) & [
+        c.position is None for c in changes.inputs
     ]
-    shown = np.sort(pd.unique(np.concatenate([first, np.arange(count)]))[:MOST_SUGGESTIONS])
-    moved = np.argsort(-changes.size.mean(0), kind="stable")[: changes.moved.any(0).sum()]
+    effects = [
+        figures.effect_of(changes, quantity, typical, column, weights)
+        for quantity, weights in zip(learned, shares, strict=True)
+        for column in np.argsort(-weights * settings, kind="stable")[
+            : min(max(3, MOST_EFFECTS // len(learned)), (weights * settings > MATTERS).sum())
+        ]
+    ]
+    listed = np.append(ranked[varied[ranked]][: MOST_COLUMNS * 2 // 3], ranked)
+    listed = ranked[np.isin(ranked, pd.unique(listed)[:MOST_COLUMNS])]
+    start = found.after[typical] if np.isnan(found.gain[typical]) else found.before[typical]
+    goal, compared = outlook.quantities[0], range(1, len(outlook.quantities))[:MOST_QUANTITIES]
+    held = {
+        titled(name, found.rows) + f" = {label}" * bool(label): outcome.validation
+        for (name, label), outcome in zip(model.schema.predicted, model.outcomes, strict=True)
+    }
+    return {
+        "model": model,
+        "count": len(found.rows),
+        "weak": int(changes.weak.sum()),
+        "breaches": int(found.breaches(NEARLY_KEPT).sum()),
+        "quantities": outlook.quantities,
+        "learned": learned,
+        "held": held,
+        "accuracy": [figures.accuracy(n, v.actual, v.predicted) for n, v in held.items()][
+            :MOST_QUANTITIES
+        ],
+        "ranked": ranked,
+        "columns": [tables.column_entry(changes, number, learned, sizes) for number in listed],
+        "effects": effects,
+        "fronts": [figures.front(outlook, other, with_rows) for other in compared],
+        "maps": list(tables.mutation_maps(changes, goal, start, shares.max(0))),
+        "with_rows": with_rows,
+    }
+
+
+def _render(template: str, sections: Sections, path: AnyPath) -> None:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("romo_fast.report", "."), autoescape=True
+        loader=jinja2.PackageLoader("romo_fast.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    page = templates.get_template("page.html").render(
-        model=found.model,
-        count=count,
-        changed=int(changes.moved.any(1).sum()),
-        weak=int(changes.weak.sum()),
-        weak_support=WEAK_SUPPORT,
-        gain=changes.score(np.median(gains), sign=True) if len(gains) else None,
-        held_out_plot=_picture(lambda axes: _draw_held_out(axes, found.model)),
-        gain_plot=_picture(lambda axes: _draw_gains(axes, changes)),
-        columns=[_column(changes, number) for number in moved[:MOST_COLUMNS]],
-        moved_columns=len(moved),
-        cards=[_card(changes, i) for i in shown],
-    )
+    templates.filters["counted"] = counted
+    page = templates.get_template(template).render(sections)
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
-
-
-def _column(changes: Changes, number: int) -> dict[str, Any]:
-    column, moved = changes.inputs[number], changes.moved[:, number]
-
-    def typical(designs: np.ndarray) -> str:
-        values = pd.Series(designs[moved, number])
-        return changes.cell(number, values.mode().min() if column.categorical else values.median())
-
-    return {
-        "name": column.name,
-        "share": moved.mean(),
-        "before": typical(changes.found.before),
-        "after": typical(changes.found.after),
-        "size": None if column.categorical else changes.size[moved, number].mean(),
-    }
-
-
-def _card(changes: Changes, i: int) -> dict[str, Any]:
-    """A suggestion beside its start and its evidence, in the columns that matter most."""
-    found, numbers = changes.found, changes.largest(i, COLUMNS_PER_SUGGESTION)
-    numbers += np.flatnonzero(~changes.moved[i])[
-        : COLUMNS_PER_SUGGESTION + 2 - len(numbers)
-    ].tolist()
-    logged, places = found.model.logged, found.evidence[i]
-    values = found.model.aims[0].of_values(logged.designs[places], logged.values[places])
-
-    def cells(design: np.ndarray) -> list[str]:
-        return [changes.cell(number, design[number]) for number in numbers]
-
-    return {
-        "row": found.rows.index[i],
-        "headline": changes.headline(i),
-        "weak": changes.weak[i],
-        "support": found.support[i],
-        "names": [changes.inputs[number].name for number in numbers],
-        "moved": changes.moved[i, numbers].tolist(),
-        "hidden": int(changes.moved[i].sum() - changes.moved[i, numbers].sum()),
-        "before": None
-        if np.isnan(found.gain[i])
-        else (cells(found.before[i]), changes.score(found.start[i])),
-        "after": (cells(found.after[i]), changes.score(found.goal.predicted[i])),
-        "evidence": [
-            (logged.row_ids[place], cells(logged.designs[place]), f"{value:.6g}")
-            for place, value in zip(places, values, strict=True)
-        ],
-    }
-
-
-def _picture(draw: Callable[[Any], None]) -> str:
-    """A data address. No user's text is drawn in a picture."""
-    figure, file = Figure(figsize=(4.6, 3.4), layout="constrained"), io.BytesIO()
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    draw(axes)
-    figure.savefig(file, format="png", dpi=160, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
-
-
-def _draw_held_out(axes: Any, model: Model) -> None:
-    actual, predicted = model.validation.actual, model.validation.predicted
-    axes.scatter(actual, predicted, s=9, alpha=0.45, color=BLUE, linewidths=0)
-    axes.axline((actual[0], actual[0]), slope=1, color="gray", linewidth=1)
-    axes.set(xlabel="measured", ylabel="predicted without seeing the row")
-
-
-def _draw_gains(axes: Any, changes: Changes) -> None:
-    before, (after, low, high, _) = changes.found.start, changes.found.goal
-    if np.isnan(before).all():
-        axes.hist(after, color=BLUE)
-        axes.set(xlabel="predicted for the suggestion", ylabel="suggestions")
-        return
-    errors = np.stack([after - low, high - after]).clip(0)
-    for chosen, color, label in (
-        (~changes.weak, BLUE, "supported"),
-        (changes.weak, ORANGE, "weakly supported"),
-    ):
-        if chosen.any():
-            bars = errors[:, chosen] if len(after) <= MOST_SUGGESTIONS else None
-            axes.errorbar(
-                before[chosen],
-                after[chosen],
-                bars,
-                fmt="o",
-                ms=3.5,
-                lw=0.6,
-                alpha=0.7,
-                color=color,
-                label=label,
-            )
-    axes.axline((np.nanmean(before),) * 2, slope=1, color="gray", linewidth=1, label="no change")
-    axes.figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
-    axes.set(xlabel="predicted before", ylabel="predicted after")
