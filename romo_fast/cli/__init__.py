@@ -10,6 +10,7 @@ lazy from importlib.metadata import version
 
 import typer
 
+from romo_fast.cli.backtest import backtest
 from romo_fast.cli.fit import fit
 from romo_fast.cli.guided import guided
 from romo_fast.cli.improve import improve
@@ -36,7 +37,7 @@ def info() -> None:
         print(f"{name}: {value}")
 
 
-for command in (improve, propose, fit, run, guided, info):
+for command in (improve, propose, backtest, fit, run, guided, info):
     app.command()(command)
 
 

@@ -8,7 +8,9 @@ lazy import pandas as pd
 
 from romo_fast.cli import options as cli
 from romo_fast.cli import shared
+from romo_fast.cli.backtest import backtest_of
 from romo_fast.cli.fit import LOG_HELP, learn, problem_of, refuse_goals_beside_a_model
+from romo_fast.cli.grid import grid_over
 from romo_fast.cli.options import (
     Options,
     file_options,
@@ -18,14 +20,15 @@ from romo_fast.cli.options import (
     taking,
     text,
 )
+from romo_fast.cli.report import Report, check_report
 lazy import romo_fast as rf
 lazy from romo_fast.checks import check_count
 lazy from romo_fast.data.designs import to_table
 lazy from romo_fast.data.schema import Schema
 lazy from romo_fast.io import output_suffix
-lazy from romo_fast.model import Model, improving, selection
+lazy from romo_fast.model import Model, improving, selection, tabulating
 lazy from romo_fast.report.page import write_page
-lazy from romo_fast.report.summary import rounded, summary
+lazy from romo_fast.report.summary import rounded, summary, table_summary
 lazy from romo_fast.request.constraints import free_inputs
 
 DEFAULT_WORST = 10
@@ -44,6 +47,10 @@ def improve(
     each: Annotated[
         bool, Option("--each", help="One suggestion for each combination of the fixed columns.")
     ] = False,
+    grid: Annotated[
+        list[str] | None,
+        text("COLUMN[=LOW:HIGH:STEP]", "A smooth table of settings over one or two conditions."),
+    ] = None,
     where: Annotated[
         list[str] | None, text("EXPR", "Only rows such as 'age == 28 and cement < 300'.")
     ] = None,
@@ -51,7 +58,8 @@ def improve(
         list[str] | None, text("COLUMN=SIZE", "How far a column may move.")
     ] = None,
     n: Annotated[int, Option("-n", min=1, help="Distinct alternatives for each row.")] = 1,
-    report: Annotated[Path | None, text("FILE", "Also write an HTML page.")] = None,
+    report: Report = None,
+    backtest: Annotated[bool, Option(help="In the page. It takes three more fits.")] = True,
     scheduler: shared.Scheduler = None,
     **options: Any,
 ) -> None:
@@ -65,7 +73,7 @@ def improve(
       romo-fast improve --model m.romo --rows today.csv --fix load,weather --report today.html
     """
     options |= {"log": log, "rows": rows, "worst": worst, "each": each, "where": where}
-    options |= {"max_change": max_change, "report": report, "scheduler": scheduler}
+    options |= {"max_change": max_change, "report": report, "grid": grid, "scheduler": scheduler}
     _check(options)
     check_count(n, improving.MAX_ALTERNATIVES)
     table = cli.read(log, options) if log else None
@@ -84,10 +92,21 @@ def improve(
             with shared.cluster(scheduler) as client:
                 rf.improve_parquet(model, rows, options["output"], client, n=n, **vars(request))
             return
-        found = improving.improve(model, _chosen(model, given, options), request, n, progress)
+        layout = tested = None
+        if over := grid_over(options, model.schema, model.free, request):
+            if n > 1:
+                raise ValueError("A table of settings has one suggestion in each cell: drop -n.")
+            found, layout = tabulating.tabulate(model, over, request, progress)
+        else:
+            found = improving.improve(model, _chosen(model, given, options), request, n, progress)
+    found.rows.attrs = getattr(table, "attrs", {}) | found.rows.attrs  # for the units
+    said = table_summary(found, layout) if layout else summary(found)
+    shared.deliver(rounded(found, found.frame()), said, options["output"])
     if report:
-        write_page(found, report)
-    shared.deliver(rounded(found, found.frame()), summary(found), options["output"])
+        if backtest and not options["model"]:
+            with shared.progress_bars() as progress:
+                tested = backtest_of(problem, table, options, progress)
+        write_page(found, report, tested, request.constraints, layout)
 
 
 def _check(options: Options) -> None:
@@ -95,11 +114,13 @@ def _check(options: Options) -> None:
     log, rows, model, output, report = (
         options[n] for n in ("log", "rows", "model", "output", "report")
     )
-    if log is None and not (model and rows):
+    if log is None and not (model and (rows or options["grid"])):
         raise ValueError("Give a log, or both --model and --rows.")
     refuse_goals_beside_a_model(options)
     if options["worst"] and (rows or options["each"]):
         raise ValueError("Give --worst or else --rows or --each.")
+    if options["grid"] and (rows or options["worst"] or options["where"]):
+        raise ValueError("--grid makes its own rows, and takes no --rows, --worst or --where.")
     if options["scheduler"]:
         if not (rows and output) or report or options["where"] or options["each"]:
             raise ValueError(
@@ -114,9 +135,7 @@ def _check(options: Options) -> None:
         output_suffix(output)
         shared.check_output(output, log, rows, model)
     if report:
-        shared.check_output(report, log, rows, model, output)
-        if report.suffix.lower() not in (".html", ".htm") and report.exists():
-            raise ValueError(f"The report would overwrite {report}. End its name in .html.")
+        check_report(report, log, rows, model, output)
 
 
 def _matching(schema: Schema, table: pd.DataFrame, options: Options) -> pd.DataFrame:

@@ -19,11 +19,13 @@ from romo_fast.cli.options import (
     taking,
     text,
 )
+from romo_fast.cli.report import Report, check_report
 lazy import romo_fast as rf
 lazy from romo_fast.checks import check_count
 lazy from romo_fast.data.log import TooFewRowsError
 lazy from romo_fast.io import output_suffix
 lazy from romo_fast.model import first_trials, proposing
+lazy from romo_fast.report.page import write_proposals
 lazy from romo_fast.report.summary import rounded, sheet_summary
 lazy from romo_fast.request.constraints import check_spelling
 
@@ -38,6 +40,7 @@ def propose(
     pending: Annotated[
         Path | None, text("FILE", "Trials under way. By default, the log's rows with no score.")
     ] = None,
+    report: Report = None,
     **options: Any,
 ) -> None:
     """Propose the next trials, as a sheet to fill in and append to the log.
@@ -54,6 +57,8 @@ def propose(
     if output := options["output"]:
         output_suffix(output)
         shared.check_output(output, log, pending, options["model"])
+    if report:
+        check_report(report, log, pending, options["model"], output)
     table = cli.read(log, options) if log else None
     running = cli.read(pending, options, is_log=False) if pending else None
     conditions = shared.assignments(given, "--given", "COLUMN=VALUE")
@@ -61,6 +66,8 @@ def propose(
         if options["model"]:
             model = rf.load(options["model"], options["device"])
         elif (problem := _problem(table, options)) is None:
+            if report:
+                logger.warning("No page is written, since there is no model to report on yet.")
             taken = [rows for rows in (table, running) if rows is not None]
             return _first_trials(n, conditions, pd.concat(taken) if taken else None, options)
         else:
@@ -69,6 +76,9 @@ def propose(
         found = proposing.propose(model, n, conditions, running, request, progress)
     sheet = rounded(found, found.sheet())
     shared.deliver(sheet, sheet_summary(sheet), output)
+    if report:
+        found.rows.attrs = getattr(table, "attrs", {})  # for the units
+        write_proposals(found, report, request.constraints)
 
 
 def _problem(log: pd.DataFrame | None, options: Options) -> Any:

@@ -1,0 +1,63 @@
+"""`romo-fast backtest`, and the backtest that a report leads with."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+lazy import pandas as pd
+
+from romo_fast.cli import options as cli
+from romo_fast.cli import shared
+from romo_fast.cli.fit import LOG_HELP, problem_of
+from romo_fast.cli.options import (
+    Options,
+    file_options,
+    goal_options,
+    limit_options,
+    role_options,
+    taking,
+    text,
+)
+from romo_fast.progress import Progress
+lazy from romo_fast.io import output_suffix, write_table
+lazy from romo_fast.methods.device import checked_device
+lazy from romo_fast.model import backtesting
+lazy from romo_fast.model.fitting import Problem
+lazy from romo_fast.model.plan import plan_for
+
+
+@taking(goal_options, role_options, limit_options, file_options)
+def backtest(
+    log: Annotated[Path, Argument(help=LOG_HELP)],
+    max_change: Annotated[
+        list[str] | None, text("COLUMN=SIZE", "How far a column may move.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Say what the advice would have gained, by the measurements of rows that it never saw.
+
+    With -o, also write each of those rows' measured and predicted values.
+
+    Example: romo-fast backtest plant.csv --minimize NOx --adjust air,tilt --fix load
+    """
+    options["max_change"] = max_change
+    if options["model"]:
+        raise ValueError("A backtest fits its own models, to the log's past. Leave out --model.")
+    if output := options["output"]:
+        output_suffix(output)
+        shared.check_output(output, log)
+    table = cli.read(log, options)
+    with shared.progress_bars() as progress:
+        problem = problem_of(table, options, options["constraint"] or ())
+        result = backtest_of(problem, table, options, progress)
+    if output:
+        write_table(result.rows.reset_index(names="romo_row"), output)
+    print(shared.printable(str(result)))
+
+
+def backtest_of(
+    problem: Problem, log: pd.DataFrame, options: Options, progress: Progress
+) -> backtesting.Backtest:
+    plan = plan_for(options["preset"], options["method"], **shared.settings(options["setting"]))
+    request, device = cli.request(options, problem.log.schema.names), options["device"]
+    return backtesting.run(problem, log, request, plan, checked_device(device), progress)
