@@ -30,9 +30,10 @@ def explain(model: Model, rows: Any, suggestions: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(parts_of(found), getattr(suggestions, "index", None), names)
 
 
-def parts_of(found: Suggestions) -> np.ndarray:
-    """(suggestions, inputs): Shapley values, which add up to the gain. NaN where that is."""
-    goal = quantities_of(found.model, found.rows)[0]
+def parts_of(found: Suggestions, number: int = 0) -> np.ndarray:
+    """(suggestions, inputs): Shapley values, which add up to the gain in the quantity of that
+    number. NaN for a row that is incomplete."""
+    goal = quantities_of(found.model, found.rows)[number]
     moved = differ(found.before, found.after) & ~np.isnan(found.gain)[:, None]
     parts, counts = np.where(np.isnan(found.gain)[:, None], np.nan, 0 * moved), moved.sum(1)
     for count in np.unique(counts[counts > 0]).tolist():
@@ -47,9 +48,9 @@ def parts_of(found: Suggestions) -> np.ndarray:
             with working_on(CPU):
                 worth = goal.worth(goal.predict(mixtures.reshape(-1, moved.shape[1])))
             gains = worth.reshape(len(block), -1) - worth[:: len(subsets), None]
-            # A formula may have no value half way. The ends are pinned, so that the sum is exact.
-            gains = np.nan_to_num(gains, posinf=0, neginf=0)
-            gains[:, subsets.all(1)] = found.gain[block, None]
+            gains = np.nan_to_num(gains, posinf=0, neginf=0)  # a formula may have no value half way
+            if not number:  # rounding depends on the batch, and the sum must be the gain as shown
+                gains[:, subsets.all(1)] = found.gain[block, None]
             parts[block[:, None], columns] = shared(gains)
     return parts
 

@@ -12,7 +12,7 @@ from romo_fast.model.tabulating import round_values
 WIDTH, HEIGHT = 320, 200  # about a phone's width, so that the text is never scaled down far
 TOP, RIGHT, BOTTOM = 6, 14, 22
 LETTER, LINE = 6.4, 17  # the room for one character of a label, and for one label
-TICKS, MARGIN = 5, 0.04
+TICKS, MARGIN = 6, 0.04
 LONGEST_LABEL = 18
 
 
@@ -55,7 +55,7 @@ class Chart:
 
     def __init__(self, x: Axis, y: Axis) -> None:
         self.x, self.y, self.marks = x, y, list[str]()
-        self.left = round(8 + LETTER * max(map(len, y.ticks.values()), default=0))
+        self.left = round(12 + LETTER * max(map(len, y.ticks.values()), default=0))
         self.height = max(HEIGHT, TOP + BOTTOM + LINE * len(y.ticks))
         for tick, text in x.ticks.items():
             across = self._placed(tick, 0)[0]

@@ -65,8 +65,10 @@ def _by_value(
     )
     middle, low, high = effect(quantity, design, column, values)
     heights = (measured for _, measured in points.values())
+    near = np.isin(values, at)  # far from these, the band may dwarf all else, and is cut off
     chart = Chart(
-        Axis(changes.name(column), ends, bend=bend), Axis(quantity.title, low, high, *heights)
+        Axis(changes.name(column), ends, bend=bend),
+        Axis(quantity.title, middle, low[near], high[near], *heights),
     )
     for style, pair in points.items():
         chart.dots(style, *pair)
@@ -90,11 +92,12 @@ def _by_level(
     middle, low, high = effect(quantity, design, column, codes)
     ranked = np.argsort(-quantity.worth(middle), kind="stable").tolist()
     shown = [c for rank, c in enumerate(ranked) if rank < LEVELS or c in marked.values()]
+    some = f": {len(shown)} of its {len(codes)} labels" * (len(shown) < len(codes))
     places = {code: place for place, code in enumerate(shown)}
     heights = (measured for _, measured in points.values())
     chart = Chart(
         Axis(quantity.title, low[shown], high[shown], *heights),
-        Axis.of_labels(changes.name(column), [changes.cell(column, code) for code in shown]),
+        Axis.of_labels(changes.name(column) + some, [changes.cell(column, code) for code in shown]),
     )
     for style, (labels, measured) in points.items():
         scatter = np.random.default_rng(0).uniform(-0.3, 0.3, len(labels))

@@ -18,6 +18,7 @@ from romo_fast.model.quantities import titled
 from romo_fast.model.suggestions import Suggestions, reassess
 from romo_fast.model.tabulating import Layout
 from romo_fast.report import figures, tables
+from romo_fast.report.mutations import mutation_maps
 from romo_fast.report.verdict import Outlook, backtest_sentences, span
 from romo_fast.report.wording import Changes, counted
 
@@ -72,9 +73,12 @@ def write_page(
         sections["settings"] = tables.settings_tables(changes, outlook, layout)
         sections["notes"] = list(tables.settings_notes(changes, layout))
     else:
+        explained = outlook.quantities[:MOST_QUANTITIES]
+        split = np.stack([parts_of(found[shown], n) for n in range(len(explained))], 1)
+        sections["explained"] = explained
         sections["cards"] = [
             tables.card(changes, outlook, i, parts, sections["ranked"])
-            for i, parts in zip(shown, parts_of(found[shown]), strict=True)
+            for i, parts in zip(shown, split, strict=True)
         ]
     if backtest:
         sections["backtest"] = backtest_sentences(backtest)
@@ -156,7 +160,7 @@ def _model_sections(
         "columns": [tables.column_entry(changes, number, learned, sizes) for number in listed],
         "effects": effects,
         "fronts": [figures.front(outlook, other, with_rows) for other in compared],
-        "maps": list(tables.mutation_maps(changes, goal, start, shares.max(0))),
+        "maps": list(mutation_maps(changes, goal, start, shares.max(0))),
         "with_rows": with_rows,
     }
 

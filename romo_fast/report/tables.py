@@ -22,7 +22,6 @@ from romo_fast.report.wording import (
 )
 
 CHANGES, CONDITIONS = 8, 4  # the most columns of either kind in one suggestion's evidence
-POSITIONS = 24  # of a sequence, in its map
 SETTINGS = 12  # in a table of settings
 
 type Entry = dict[str, Any]
@@ -34,13 +33,16 @@ def column_entry(
     """How much a column matters, given `sizes` (quantities, inputs), and how it was moved."""
     moved = changes.moved[:, number]
 
-    def typical(designs: np.ndarray) -> str:
-        values = pd.Series(designs[moved, number])
+    pairs = np.column_stack(
+        [changes.found.before[moved, number], changes.found.after[moved, number]]
+    )
+    move = ""
+    if moved.any():  # the commonest change of a label, or the median change of a number
+        pairs = pairs[np.argsort(np.nan_to_num(pairs) @ [-1, 1], kind="stable")]
+        typical = pairs[len(pairs) // 2]
         if changes.inputs[number].categorical:
-            return changes.cell(number, values.mode().min())
-        return changes.cell(number, values.quantile(interpolation="lower"))
-
-    old, new = typical(changes.found.before), typical(changes.found.after)
+            typical = pd.DataFrame(pairs).value_counts(dropna=False).index[0]
+        move = " → ".join(changes.cell(number, value) for value in typical).removeprefix("none → ")
     return {
         "name": changes.name(number),
         "sizes": [
@@ -48,72 +50,87 @@ def column_entry(
             for quantity, each in zip(learned, sizes, strict=True)
         ],
         "changed": int(moved.sum()),
-        "move": new if old == "none" else f"{old} → {new}",
+        "move": move,
     }
 
 
 def card(
     changes: Changes, outlook: Outlook, i: int, parts: np.ndarray, ranked: np.ndarray
 ) -> Entry:
-    """A suggestion with its reasons and its evidence. `ranked` has the inputs that matter first."""
-    found, goal, logged = changes.found, outlook.quantities[0], changes.found.model.logged
-    moved, places = changes.largest(i, parts), found.evidence[i]
-    numbers = moved[:CHANGES]
-    numbers += ranked[~changes.moved[i, ranked]][: CONDITIONS + CHANGES // 2 * (not moved)].tolist()
+    """A suggestion with its reasons and its evidence.
+
+    parts: (quantities, inputs), of its gains. ranked: the inputs, those that matter most first.
+    """
+    found, moved = changes.found, changes.largest(i, parts[0])
     known = not np.isnan(found.gain[i])
-    values = [
-        q.aim.of_values(logged.designs[places], logged.values[places]) for q in outlook.quantities
-    ]
-
-    def cells(design: np.ndarray) -> list[str]:
-        return [changes.cell(number, design[number]) for number in numbers]
-
-    def reason(numbers: list[int]) -> Entry:
-        part, largest = (
-            parts[numbers].sum(),
-            max(abs(parts).max(), abs(parts[moved[CHANGES:]].sum())),
-        )
-        return {"part": gained(goal, part), "share": part / (largest or 1)} if known else {}
-
-    def own(number: int, quantity: Quantity) -> str:
-        if np.isnan(measured := outlook.measured[number][i]):
-            return "≈ " * quantity.learned + amount(quantity, outlook.starts[number][i])
-        return measurement(quantity, measured)
-
-    before, after = cells(found.before[i]), cells(found.after[i])
-    reasons = [
-        {"name": changes.name(number), "old": old, "new": new} | reason([number])
-        for number, old, new in zip(moved[:CHANGES], before, after, strict=False)
-    ]
-    if rest := moved[CHANGES:]:
-        reasons.append({"name": f"{len(rest):,} more"} | reason(rest))
+    others = ranked[~changes.moved[i, ranked]][: CONDITIONS if moved else CHANGES].tolist()
     letters = mutations(found.schema, found.before[i], found.after[i]) if known else {}
     return {
         "row": found.rows.index[i],
+        "known": known,
         "movements": [outlook.movement(number, i) for number in range(len(outlook.quantities))],
         "assurances": list(outlook.assurances(i)),
         "mutations": [f"{name}: {' '.join(each)}" for name, each in letters.items()],
         "weak": changes.weak[i],
-        "reasons": reasons,
-        "names": [changes.name(number) for number in numbers],
-        "before": [*(own(*pair) for pair in enumerate(outlook.quantities)), *before]
-        if known
-        else [],
-        "after": [
-            "≈ " * quantity.learned + amount(quantity, estimate.predicted[i])
-            for quantity, estimate in zip(outlook.quantities, outlook.estimates, strict=True)
-        ]
-        + after,
-        "moved": [False] * len(values) + changes.moved[i, numbers].tolist(),
+        "reasons": _reasons(changes, outlook, i, parts if known else parts[:0], moved),
+    } | _evidence(changes, outlook, i, sorted(moved[:CHANGES]) + sorted(others))
+
+
+def _reasons(
+    changes: Changes, outlook: Outlook, i: int, parts: np.ndarray, moved: list[int]
+) -> list[Entry]:
+    found, rest = changes.found, moved[CHANGES:]
+    lines = [
+        {
+            "name": changes.name(number),
+            "old": changes.cell(number, found.before[i, number]),
+            "new": changes.cell(number, found.after[i, number]),
+        }
+        for number in moved[:CHANGES]
+    ] + [{"name": f"{len(rest):,} more"}] * bool(rest)
+    sizes = np.column_stack([parts[:, moved[:CHANGES]], parts[:, rest].sum(1)])
+    shares = sizes / (abs(sizes).max(1, keepdims=True) + 1e-300)
+    return [
+        line
+        | {
+            "parts": list(
+                zip(map(gained, outlook.quantities, size, strict=False), share, strict=True)
+            )
+        }
+        for line, size, share in zip(lines, sizes.T, shares.T, strict=False)
+    ]
+
+
+def _evidence(changes: Changes, outlook: Outlook, i: int, numbers: list[int]) -> Entry:
+    """The row, the suggestion and the nearest logged rows: their outcomes, then these inputs."""
+    found, quantities, logged = changes.found, outlook.quantities, changes.found.model.logged
+    places = found.evidence[i]
+    values = [q.aim.of_values(logged.designs[places], logged.values[places]) for q in quantities]
+
+    def cells(design: np.ndarray) -> list[str]:
+        return [changes.cell(number, design[number]) for number in numbers]
+
+    def predicted(quantity: Quantity, value: float) -> str:
+        return "≈ " * quantity.learned + amount(quantity, value)
+
+    before = [
+        predicted(quantity, start[i]) if np.isnan(own[i]) else measurement(quantity, own[i])
+        for quantity, start, own in zip(quantities, outlook.starts, outlook.measured, strict=True)
+    ]
+    after = [
+        predicted(q, e.predicted[i]) for q, e in zip(quantities, outlook.estimates, strict=True)
+    ]
+    return {
+        "names": [quantity.title for quantity in quantities] + list(map(changes.name, numbers)),
+        "before": before + cells(found.before[i]),
+        "after": after + cells(found.after[i]),
+        "moved": [False] * len(quantities) + changes.moved[i, numbers].tolist(),
         "evidence": [
             (
                 logged.row_ids[place],
-                [
-                    *map(measurement, outlook.quantities, measured, strict=True),
-                    *cells(logged.designs[place]),
-                ],
+                [*map(measurement, quantities, own, strict=True), *cells(logged.designs[place])],
             )
-            for place, *measured in zip(places, *values, strict=True)
+            for place, *own in zip(places, *values, strict=True)
         ],
     }
 
@@ -185,43 +202,3 @@ def _predictions(
         yield "Predicted " * quantity.learned + quantity.title, texts
     if changes.found.limited:
         yield "Chance to keep the limits", list(map(percent, changes.found.feasible))
-
-
-def mutation_maps(
-    changes: Changes, goal: Quantity, start: np.ndarray, sizes: np.ndarray
-) -> Iterator[Entry]:
-    """For each sequence: what one new letter would gain from `start`, and which are suggested."""
-    found, inputs = changes.found, changes.inputs
-    for source, numbers in found.schema.learned.items():
-        if inputs[numbers[0]].position is None:
-            continue
-        ranked = sorted(numbers, key=lambda n: (-changes.moved[:, n].sum(), -sizes[n]))
-        shown = sorted(ranked[:POSITIONS])
-        swaps = [(n, code) for n in shown for code in range(len(inputs[n].levels))]
-        designs = np.tile(start, (len(swaps) + 1, 1))
-        for design, (number, code) in zip(designs[1:], swaps, strict=True):
-            design[number] = code
-        worth = goal.worth(goal.predict(designs))
-        gains = np.nan_to_num(worth[1:] - worth[0])
-        cells = {
-            (number, inputs[number].levels[code]): {
-                "share": gain / (abs(gains).max() or 1),
-                "part": gained(goal, gain),
-                "own": start[number] == code,
-                "count": int((changes.moved[:, number] & (found.after[:, number] == code)).sum()),
-            }
-            for (number, code), gain in zip(swaps, gains, strict=True)
-        }
-        letters = sorted({letter for _, letter in cells})
-        yield {
-            "name": source,
-            "letters": letters,
-            "hidden": len(numbers) - len(shown),
-            "extremes": (gained(goal, gains.max()), gained(goal, gains.min())),
-            "lines": {
-                f"{changes.cell(n, start[n])}{(inputs[n].position or 0) + 1}": [
-                    cells.get((n, letter)) for letter in letters
-                ]
-                for n in shown
-            },
-        }

@@ -115,7 +115,8 @@ class Outlook:
         """Of one suggestion."""
         found, goal = self.found, self.quantities[0]
         if self.moved[i] and goal.learned and not np.isnan(found.chance[i]):
-            yield f"{percent(found.chance[i])} sure to be better"
+            which = f" in {goal.title}" * (len(found.model.goals) > 1)
+            yield f"{percent(found.chance[i])} sure to be better{which}"
         if found.limited:
             yield f"{percent(found.feasible[i])} sure to keep the limits"
         if goal.learned and not np.isnan(found.measured[i]):
