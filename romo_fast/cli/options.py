@@ -137,7 +137,7 @@ def read(path: Path, options: Options, is_log: bool = True) -> pd.DataFrame:
 
 
 def roles(options: Options, columns: pd.Index) -> Roles:
-    unordered = fold(options["order"]) == "none" and "none" not in map(fold, columns)
+    unordered = fold(options["order"] or "") == "none" and "none" not in map(fold, columns)
     lists = (
         column_names(options[name], columns)
         for name in ("outcome", "ignore", "sequence", "adjust", "fix")
