@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 lazy from scipy import special
-lazy from sklearn.ensemble import ExtraTreesRegressor
+lazy from sklearn.ensemble import RandomForestRegressor
 
 from romo_fast.model.replay import Replay
 from romo_fast.objectives.aims import Aim
@@ -18,7 +18,8 @@ from romo_fast.objectives.aims import Aim
 WINDOW = 8  # neighbouring rows, which are taken to share their drift
 BLOCKS = 16  # of whole windows, left out in turn: long enough to be nearly independent
 FEWEST_BLOCKS = 5  # for an interval worth the name
-TREES, LEAF = 60, 5  # enough to take out what the conditions explain, in a tenth of a second
+TREES, LEAF, SPLIT_FEATURES = 60, 4, 20  # enough to follow the conditions, in under a second
+ROWS_PER_CONTROL = 10  # with fewer, a regression would use up the rows
 LEVEL = 0.95  # either end of a 90% interval
 NEAREST = 0.05  # the share of the rows that must come so near the advice, to count as a test of it
 UNKNOWN = np.nan, -np.inf, np.inf
@@ -76,16 +77,26 @@ def _contrasts(
 
     if known.sum() < FEWEST_BLOCKS * WINDOW / 2:
         return contrasts
-    left = values[known]
+    left = within(values[known])
     if conditions.size:
-        centre, scale = left.mean(0), left.std(0) + 1e-300
-        forest = ExtraTreesRegressor(
-            TREES, min_samples_leaf=LEAF, bootstrap=True, oob_score=True, random_state=seed % 2**32
-        )
-        explained = forest.fit(conditions[known], (left - centre) / scale).oob_prediction_
-        left = left - centre - scale * explained
-    contrasts[known] = within(left)
+        controls = within(_controls(values[known], conditions[known], seed))
+        left = left - controls @ np.linalg.lstsq(controls, left)[0]
+    contrasts[known] = left
     return contrasts
+
+
+def _controls(values: np.ndarray, conditions: np.ndarray, seed: int) -> np.ndarray:
+    """What a forest makes of the values from the conditions, and those themselves if they are few.
+    Merely subtracting its opinion would leave some of their effect, since a forest shrinks."""
+    forest = RandomForestRegressor(
+        TREES,
+        min_samples_leaf=LEAF,
+        max_features=min(conditions.shape[1], SPLIT_FEATURES),
+        oob_score=True,
+        random_state=seed % 2**32,
+    ).fit(conditions, (values - values.mean(0)) / (values.std(0) + 1e-300))
+    few = conditions.shape[1] * ROWS_PER_CONTROL <= len(conditions)
+    return np.hstack([forest.oob_prediction_, *([conditions] if few else [])])
 
 
 def _share(contrasts: np.ndarray) -> float:

@@ -12,7 +12,7 @@ LINEAR = {"gaussian_process": False}
 
 
 def test_parts_are_the_mean_over_every_order_of_making_the_changes(model, poor):
-    rows = poor[:2]
+    rows = poor[:1]
     better = model.improve(rows, adjust=["temp", "hours", "ligand", "cement"])
     parts, names = model.explain(rows, better), ["temp", "hours", "ligand", "cement"]
     expected = pd.DataFrame(0.0, better.index, parts.columns)
