@@ -1,5 +1,6 @@
 """`romo-fast backtest`, and the backtest that a report leads with."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,12 +19,14 @@ from romo_fast.cli.options import (
     taking,
     text,
 )
-from romo_fast.progress import Progress
 lazy from romo_fast.io import output_suffix, write_table
 lazy from romo_fast.methods.device import checked_device
-lazy from romo_fast.model import backtesting
+lazy from romo_fast.model.backtesting import Backtest, run
 lazy from romo_fast.model.fitting import Problem
 lazy from romo_fast.model.plan import plan_for
+lazy from romo_fast.report.verdict import backtest_sentences
+
+logger = logging.getLogger(__name__)
 
 
 @taking(goal_options, role_options, limit_options, file_options)
@@ -47,17 +50,23 @@ def backtest(
         output_suffix(output)
         shared.check_output(output, log)
     table = cli.read(log, options)
-    with shared.progress_bars() as progress:
-        problem = problem_of(table, options, options["constraint"] or ())
-        result = backtest_of(problem, table, options, progress)
+    result = _run(problem_of(table, options, options["constraint"] or ()), table, options)
     if output:
         write_table(result.rows.reset_index(names="romo_row"), output)
-    print(shared.printable(str(result)))
+    print(shared.printable("\n".join(backtest_sentences(result))))
 
 
-def backtest_of(
-    problem: Problem, log: pd.DataFrame, options: Options, progress: Progress
-) -> backtesting.Backtest:
+def backtest_for_page(problem: Problem, log: pd.DataFrame, options: Options) -> Backtest | None:
+    """None if the log's own rows cannot meet a request that was made for other rows."""
+    try:
+        return _run(problem, log, options)
+    except ValueError as error:
+        logger.warning("The page has no backtest. %s", error)
+        return None
+
+
+def _run(problem: Problem, log: pd.DataFrame, options: Options) -> Backtest:
     plan = plan_for(options["preset"], options["method"], **shared.settings(options["setting"]))
     request, device = cli.request(options, problem.log.schema.names), options["device"]
-    return backtesting.run(problem, log, request, plan, checked_device(device), progress)
+    with shared.progress_bars() as progress:
+        return run(problem, log, request, plan, checked_device(device), progress)

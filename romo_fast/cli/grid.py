@@ -5,34 +5,41 @@ from contextlib import suppress
 from typing import Any
 
 lazy import numpy as np
+lazy import pandas as pd
 
 from romo_fast.cli import shared
 from romo_fast.cli.options import Options, column_names
-lazy from romo_fast.data.schema import Schema
+lazy from romo_fast.model import Model
 lazy from romo_fast.model.tabulating import MOST_CELLS
 lazy from romo_fast.request.constraints import Request, free_inputs
 
 
-def grid_over(
-    options: Options, schema: Schema, free: np.ndarray, request: Request
-) -> dict[Hashable, Any]:
-    """Empty if no table is asked for. `--each` asks for one where the log's own combinations of
-    one or two conditions would be as many as its rows."""
-    over: dict[Hashable, Any] = {}
+def stated_grid(options: Options, columns: pd.Index) -> dict[Any, Any]:
+    """Each condition's values, or None for round ones."""
+    over: dict[Any, Any] = {}
     for text in options["grid"] or ():
-        name, _, values = (text, "", "") if text in schema.names else text.partition("=")
-        over |= (
-            {name: _values(values)}
-            if values
-            else dict.fromkeys(column_names([name], schema.names) or ())
-        )
-    if options["each"] and not (over or options["rows"] or options["where"]):
-        request = request.under(schema, free)
-        held = np.flatnonzero(~free_inputs(schema, request.fixed, request.adjust))
-        given = [schema.inputs[number] for number in held]
-        if len(given) <= 2 and any(column.kind == "real" for column in given):
-            return dict.fromkeys(column.name for column in given)
+        name, _, values = (text, "", "") if text in columns else text.partition("=")
+        names = column_names([name], columns) or ()
+        over |= {name: _values(values)} if values else dict.fromkeys(names)
     return over
+
+
+def fixed_with_grid(options: Options, columns: pd.Index) -> list[str] | None:
+    """A grid's conditions need no --fix. Given --adjust alone, all else is fixed already."""
+    if options["adjust"] and not options["fix"]:
+        return None
+    return [*(options["fix"] or ()), *stated_grid(options, columns)] or None
+
+
+def implied_grid(options: Options, model: Model, request: Request) -> list[Hashable]:
+    """`--each` asks for a table over one or two conditions, if their values hardly repeat."""
+    if not options["each"] or options["rows"] or options["where"]:
+        return []
+    request = request.under(model.schema, model.free)
+    held = np.flatnonzero(~free_inputs(model.schema, request.fixed, request.adjust))
+    given = [model.schema.inputs[number] for number in held]
+    continuous = len(given) <= 2 and any(column.kind == "real" for column in given)
+    return [column.name for column in given if continuous]
 
 
 def _values(text: str) -> Any:

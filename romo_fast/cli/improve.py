@@ -8,9 +8,9 @@ lazy import pandas as pd
 
 from romo_fast.cli import options as cli
 from romo_fast.cli import shared
-from romo_fast.cli.backtest import backtest_of
+from romo_fast.cli.backtest import backtest_for_page
 from romo_fast.cli.fit import LOG_HELP, learn, problem_of, refuse_goals_beside_a_model
-from romo_fast.cli.grid import grid_over
+from romo_fast.cli.grid import fixed_with_grid, implied_grid, stated_grid
 from romo_fast.cli.options import (
     Options,
     file_options,
@@ -82,6 +82,7 @@ def improve(
         if options["model"]:
             model = rf.load(options["model"], options["device"])
         else:
+            options["fix"] = fixed_with_grid(options, table.columns)
             problem = problem_of(table, options, options["constraint"] or ())
             request = cli.request(options, problem.log.schema.names)
             if not scheduler:
@@ -92,8 +93,10 @@ def improve(
             with shared.cluster(scheduler) as client:
                 rf.improve_parquet(model, rows, options["output"], client, n=n, **vars(request))
             return
-        layout = tested = None
-        if over := grid_over(options, model.schema, model.free, request):
+        layout = None
+        if over := stated_grid(options, model.schema.names) or implied_grid(
+            options, model, request
+        ):
             if n > 1:
                 raise ValueError("A table of settings has one suggestion in each cell: drop -n.")
             found, layout = tabulating.tabulate(model, over, request, progress)
@@ -103,9 +106,8 @@ def improve(
     said = table_summary(found, layout) if layout else summary(found)
     shared.deliver(rounded(found, found.frame()), said, options["output"])
     if report:
-        if backtest and not options["model"]:
-            with shared.progress_bars() as progress:
-                tested = backtest_of(problem, table, options, progress)
+        wanted = backtest and not options["model"]
+        tested = backtest_for_page(problem, table, options) if wanted else None
         write_page(found, report, tested, request.constraints, layout)
 
 

@@ -20,7 +20,6 @@ from romo_fast.progress import Progress, silent
 from romo_fast.request.constraints import Request
 from romo_fast.request.goals import goals_of
 from romo_fast.space.rules import differ
-lazy from romo_fast.report.verdict import backtest_summary
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,7 +43,14 @@ class Backtest:
     others: dict[Hashable, Backtest] = field(default_factory=dict)  # an outcome's gain is its rise
 
     def __repr__(self) -> str:
-        return backtest_summary(self)
+        if np.isnan(self.gain):
+            return "The log cannot tell what the advice would have gained."
+        doubt = " The log cannot tell it from none." * (self.low <= 0 <= self.high)
+        return (
+            f"On later rows, the advice gains {self.gain:.3g} ({self.low:.3g} to {self.high:.3g}) "
+            f"of a promised {self.promised:.3g}.{doubt} The error there is {self.error:.3g} "
+            f"(guessing their mean: {self.baseline_error:.3g})."
+        )
 
 
 def backtest(

@@ -13,10 +13,10 @@ from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import Model
 from romo_fast.model.backtesting import Backtest
 from romo_fast.model.explaining import influence, parts_of
-from romo_fast.model.improving import NEARLY_KEPT
 from romo_fast.model.quantities import titled
 from romo_fast.model.suggestions import Suggestions, reassess
 from romo_fast.model.tabulating import Layout
+from romo_fast.objectives.limits import LEAST_KEPT
 from romo_fast.report import figures, tables
 from romo_fast.report.mutations import mutation_maps
 from romo_fast.report.verdict import Outlook, backtest_sentences, span
@@ -149,7 +149,7 @@ def _model_sections(
         "model": model,
         "count": len(found.rows),
         "weak": int(changes.weak.sum()),
-        "breaches": int(found.breaches(NEARLY_KEPT).sum()),
+        "breaches": int(found.breaches(LEAST_KEPT).sum()),
         "quantities": outlook.quantities,
         "learned": learned,
         "held": held,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from romo_fast.data.columns import as_numbers, level_codes
 from romo_fast.io.frames import without_codes
+from romo_fast.model.backtesting import Backtest
 from romo_fast.model.quantities import Quantity, quantities_of
 from romo_fast.model.suggestions import Suggestions
 from romo_fast.report.wording import (
@@ -20,7 +21,6 @@ from romo_fast.report.wording import (
     percent,
 )
 from romo_fast.space.rules import differ
-lazy from romo_fast.model.backtesting import Backtest
 
 
 class Outlook:
@@ -134,10 +134,6 @@ def _target(quantity: Quantity) -> str:
     ends = {"-inf": f"at most {high}", "inf": f"at least {low}"}
     between = " to ".join(dict.fromkeys([low, high]))
     return f", for a target of {ends.get(low) or ends.get(high) or between}"
-
-
-def backtest_summary(result: Backtest) -> str:
-    return "\n".join(backtest_sentences(result))
 
 
 def backtest_sentences(result: Backtest) -> list[str]:

@@ -30,7 +30,7 @@ def test_each_gives_a_table_over_a_continuous_condition(romo, tmp_path):
     assert pd.read_csv("t.csv")["load"].tolist() == [0.2, 0.4, 0.6, 0.8, 1]
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "The table of settings" in page and "would have lowered loss (kW) by" in page
-    romo(f"improve {GOAL} --grid load=0.1:0.3:0.1 -o t.csv")
+    romo(f"improve {GOAL.replace('--adjust air --fix load', '')} --grid load=0.1:0.3:0.1 -o t.csv")
     assert pd.read_csv("t.csv")["load"].tolist() == [0.1, 0.2, 0.3]
 
 

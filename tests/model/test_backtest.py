@@ -59,7 +59,7 @@ def test_a_backtest_finds_the_saving_in_the_later_rows():
     true = 2 * log["air"][120:].mean()
     assert result.gain == pytest.approx(true, rel=0.2) and 0 < result.low < true < result.high
     assert result.rows["measured"].equals(log["loss"][120:].rename("measured"))
-    assert result.error < 0.2 and "would have lowered loss by" in str(result)
+    assert result.error < 0.2 and f"gains {result.gain:.3g}" in str(result)
 
 
 def test_a_plant_that_changes_is_judged_by_its_later_rows():
