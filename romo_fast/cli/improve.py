@@ -93,10 +93,9 @@ def improve(
             with shared.cluster(scheduler) as client:
                 rf.improve_parquet(model, rows, options["output"], client, n=n, **vars(request))
             return
+        over = stated_grid(options, model.schema.names) or implied_grid(options, model, request)
         layout = None
-        if over := stated_grid(options, model.schema.names) or implied_grid(
-            options, model, request
-        ):
+        if over:
             if n > 1:
                 raise ValueError("A table of settings has one suggestion in each cell: drop -n.")
             found, layout = tabulating.tabulate(model, over, request, progress)

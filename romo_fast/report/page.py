@@ -23,6 +23,7 @@ from romo_fast.report.verdict import Outlook, backtest_sentences, span
 from romo_fast.report.wording import Changes, counted
 
 MOST_SUGGESTIONS, MOST_COLUMNS = 200, 15
+MOST_CHANGES, FEWEST_SUGGESTIONS = 8000, 4  # so many changes take about a second to explain
 MOST_QUANTITIES, MOST_EFFECTS = 3, 6  # that get charts; each quantity may have a row of three
 MATTERS = 0.02  # of the most influential column's influence: less is not worth a chart
 
@@ -63,9 +64,6 @@ def write_page(
 ) -> None:
     """With a `layout`, the suggestions are a table of settings."""
     changes, outlook = _views(found)
-    # If not all can be shown, the weakly supported ones get up to half of the places.
-    weakest = found.support.argsort(kind="stable")[: min(changes.weak.sum(), MOST_SUGGESTIONS // 2)]
-    shown = np.sort(pd.unique(np.append(weakest, np.arange(len(found.rows))))[:MOST_SUGGESTIONS])
     moved = np.flatnonzero(outlook.moved) if outlook.moved.any() else outlook.firsts
     typical = moved[found.gain[moved].argsort(kind="stable")[len(moved) // 2]]
     sections = _model_sections(changes, outlook, typical, changes.moved.any(0), with_rows=True)
@@ -73,7 +71,7 @@ def write_page(
         sections["settings"] = tables.settings_tables(changes, outlook, layout)
         sections["notes"] = list(tables.settings_notes(changes, layout))
     else:
-        explained = outlook.quantities[:MOST_QUANTITIES]
+        shown, explained = _shown(changes), outlook.quantities[:MOST_QUANTITIES]
         split = np.stack([parts_of(found[shown], n) for n in range(len(explained))], 1)
         sections["explained"] = explained
         sections["cards"] = [
@@ -116,6 +114,14 @@ def _views(found: Suggestions) -> tuple[Changes, Outlook]:
     if not len(found.rows):
         raise ValueError("There are no suggestions to report on.")
     return Changes(found), Outlook(found)
+
+
+def _shown(changes: Changes) -> np.ndarray:
+    """If not all suggestions can be shown, the weakly supported get up to half of the places."""
+    each = changes.moved.sum(1)
+    most = int(np.clip(MOST_CHANGES / (each.mean() + 1), FEWEST_SUGGESTIONS, MOST_SUGGESTIONS))
+    weakest = changes.found.support.argsort(kind="stable")[: min(changes.weak.sum(), most // 2)]
+    return np.sort(pd.unique(np.append(weakest, np.arange(len(each))))[:most])
 
 
 def _model_sections(
