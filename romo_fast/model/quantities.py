@@ -46,7 +46,7 @@ def quantities_of(model: Model, rows: pd.DataFrame) -> list[Quantity]:
         title = titled(source, rows)
         if source not in model.schema.names and len(title) > LONGEST_FORMULA:
             place = [goal.name for goal in model.goals].index(name) + 1
-            title = f"goal {place}" if model.goals[1:] else "the goal"
+            title = f"Goal {place}" if model.goals[1:] else "Goal"
         if label is not None:
             title = f"chance of {title}" + f" = {label}" * (label != "True")
         return Quantity(name, title, label, is_goal, aim, model)

@@ -11,7 +11,7 @@ from romo_fast.model.tabulating import round_values
 
 WIDTH, HEIGHT = 320, 200  # about a phone's width, so that the text is never scaled down far
 TOP, RIGHT, BOTTOM = 6, 14, 22
-LETTER, LINE = 6.4, 17  # the room for one character of a label, and for one label
+LETTER, LINE = 7, 17  # the room for one character of a label, and for one label
 TICKS, MARGIN = 6, 0.04
 LONGEST_LABEL = 18
 

@@ -64,9 +64,10 @@ def write_page(
 ) -> None:
     """With a `layout`, the suggestions are a table of settings."""
     changes, outlook = _views(found)
+    with_rows = not np.isnan(found.gain).all()  # or else they hold only conditions
     moved = np.flatnonzero(outlook.moved) if outlook.moved.any() else outlook.firsts
     typical = moved[found.gain[moved].argsort(kind="stable")[len(moved) // 2]]
-    sections = _model_sections(changes, outlook, typical, changes.moved.any(0), with_rows=True)
+    sections = _model_sections(changes, outlook, typical, changes.moved.any(0), with_rows)
     if layout:
         sections["settings"] = tables.settings_tables(changes, outlook, layout)
         sections["notes"] = list(tables.settings_notes(changes, layout))
@@ -78,6 +79,9 @@ def write_page(
             tables.card(changes, outlook, i, parts, sections["ranked"])
             for i, parts in zip(shown, split, strict=True)
         ]
+    if not (with_rows or layout):
+        labels = found.rows.index.to_flat_index().rename("Row")
+        sections["overview"] = _overview(found, sections["ranked"], labels)
     if backtest:
         sections["backtest"] = backtest_sentences(backtest)
         if judged := [
@@ -97,13 +101,13 @@ def write_proposals(found: Suggestions, path: AnyPath, limits: Iterable[str] = (
     varied = pd.DataFrame(found.after).nunique(dropna=False).to_numpy() > 1
     best = int(np.nan_to_num(found.merit, nan=-np.inf).argmax())
     sections = _model_sections(changes, outlook, best, varied | found.model.free, with_rows=False)
-    columns, first = np.sort(sections["ranked"][:MOST_COLUMNS]), found[:MOST_SUGGESTIONS]
+    numbers = pd.RangeIndex(1, len(found.rows) + 1, name="Trial")
     sections |= {
         "answer": [
             f"{quantity.title} is predicted at {span(quantity, estimate.predicted)}"
             for quantity, estimate in zip(outlook.quantities, outlook.estimates, strict=True)
         ],
-        "trials": tables.trials(*_views(first), columns),
+        "trials": _overview(found, sections["ranked"], numbers),
         "typical": best + 1,
         "limits": list(limits),
     }
@@ -114,6 +118,11 @@ def _views(found: Suggestions) -> tuple[Changes, Outlook]:
     if not len(found.rows):
         raise ValueError("There are no suggestions to report on.")
     return Changes(found), Outlook(found)
+
+
+def _overview(found: Suggestions, ranked: np.ndarray, lines: pd.Index) -> pd.DataFrame:
+    views, numbers = _views(found[:MOST_SUGGESTIONS]), np.sort(ranked[:MOST_COLUMNS])
+    return tables.overview(*views, numbers, lines[:MOST_SUGGESTIONS])
 
 
 def _shown(changes: Changes) -> np.ndarray:

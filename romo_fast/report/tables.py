@@ -135,8 +135,10 @@ def _evidence(changes: Changes, outlook: Outlook, i: int, numbers: list[int]) ->
     }
 
 
-def trials(changes: Changes, outlook: Outlook, numbers: np.ndarray) -> pd.DataFrame:
-    """A line for each proposal, with these inputs. A sequence is written out whole."""
+def overview(
+    changes: Changes, outlook: Outlook, numbers: np.ndarray, lines: pd.Index
+) -> pd.DataFrame:
+    """A line for each design, with these inputs. A sequence is written out whole."""
     found, each = changes.found, range(len(changes.moved))
     columns, sheet = {}, found.sheet()
     for number in numbers.tolist():
@@ -145,12 +147,12 @@ def trials(changes: Changes, outlook: Outlook, numbers: np.ndarray) -> pd.DataFr
         else:
             columns[str(column.source)] = sheet[column.source].tolist()
     columns |= dict(_predictions(changes, outlook))
-    if outlook.quantities[0].learned:
+    if outlook.quantities[0].learned and not np.isnan(found.chance).all():
         columns["Chance to beat the best logged"] = list(map(percent, found.chance))
     columns["Nearest logged rows"] = [
         ", ".join(map(str, found.model.logged.row_ids[found.evidence[i, :3]])) for i in each
     ]
-    return pd.DataFrame(columns, pd.RangeIndex(1, len(each) + 1, name="Trial"))
+    return pd.DataFrame(columns, lines)
 
 
 def settings_tables(changes: Changes, outlook: Outlook, layout: Layout) -> dict[str, pd.DataFrame]:

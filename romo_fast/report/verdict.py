@@ -120,7 +120,11 @@ class Outlook:
         if found.limited:
             yield f"{percent(found.feasible[i])} sure to keep the limits"
         if goal.learned and not np.isnan(found.measured[i]):
-            yield f"measured as {measurement(goal, found.measured[i])} with these settings"
+            logged, places = found.model.logged, found.evidence[i]
+            shown = goal.aim.of_values(logged.designs[places], logged.values[places])
+            is_mean = found.measured[i] not in (self.measured[0][i], *shown)
+            value = measurement(goal, found.measured[i]) + " on average" * is_mean
+            yield f"measured as {value} with these settings"
 
 
 def span(quantity: Quantity, values: np.ndarray) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from romo_fast.data.columns import BLANK
 from romo_fast.model.quantities import Quantity, titled
 from romo_fast.model.suggestions import Estimate, Suggestions
-from romo_fast.space.rules import differ
+from romo_fast.space.rules import Predicted, differ
 
 WEAK_SUPPORT = 0.67  # half as far again from the log as logged rows usually are
 TYPED_DIGITS = 10  # a logged number with more was computed, and its last digits mean nothing
@@ -72,6 +72,8 @@ def gained(quantity: Quantity, gain: float) -> str:
 def measurement(quantity: Quantity, value: float) -> str:
     if np.isnan(value):
         return "none"
+    if not isinstance(quantity.aim.expression, Predicted):  # a formula is computed, not logged
+        return amount(quantity, value)
     if quantity.label:
         return {0: "no", 1: "yes"}.get(value) or f"yes in {value:.0%}"  # type: ignore[call-overload]
     return as_logged(value, 10 * quantity.aim.unit)

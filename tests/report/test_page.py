@@ -100,7 +100,7 @@ def test_every_kind_of_goal_has_a_page_and_an_explanation(small, page, goal, exp
     assert re.search(expected, page(model, rows, better))
     sums = model.explain(rows, better).sum(axis=1)
     assert sums.tolist() == pytest.approx(better["romo_gain"].tolist(), abs=1e-6)
-    assert "comes to" in page(model, rows[["load"]], model.improve(rows[["load"]]))
+    assert "The suggestions" in page(model, rows[["load"]], model.improve(rows[["load"]]))
 
 
 def test_a_page_for_proposals(model, poor, page):
