@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -5,7 +7,7 @@ MAX_ROWS: int
 MAX_WIDTH: int
 MAX_NEIGHBOURS: int
 
-_Addresses = list[int]
+_Addresses = Sequence[int]
 _RidgeArguments = tuple[_Addresses, tuple[int, int, int, int], float, int]
 
 def product_forward(*arrays: NDArray[np.float64]) -> None: ...
@@ -21,15 +23,29 @@ def ridge_backward(
     arguments: _RidgeArguments, upstream: _Addresses, gradients: _Addresses, /
 ) -> None: ...
 
+_Rows = NDArray[np.float32] | NDArray[np.float64]
+
 class Index:
-    def __init__(self, pool: NDArray[np.float32], similarity: int, sigma: float, /) -> None: ...
+    def __init__(self, pool: _Rows, similarity: int, /) -> None: ...
     def search(
-        self, queries: NDArray[np.float32], k: int, exclude: NDArray[np.int64] | None, /
+        self, queries: _Rows, k: int, sigma: float, /
     ) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
+    def search_part(
+        self,
+        queries: _Rows,
+        k: int,
+        sigma: float,
+        ranked_as: int,
+        allowed: NDArray[np.bool_] | None,
+        removed_at: NDArray[np.uint32] | None,
+        removals: int,
+        passing: int,
+        /,
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.float64]]: ...
     def tracker(self) -> Index | None: ...
-    def pool(self) -> NDArray[np.float32]: ...
+    def rows(self) -> _Rows: ...
     @property
-    def sigma(self) -> float: ...
+    def spread(self) -> float: ...
     @property
     def nbytes(self) -> int: ...
     @property

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 @taking(goal_options, role_options, limit_options, file_options)
 def backtest(
-    log: Annotated[Path, Argument(help=LOG_HELP)],
+    log: Annotated[Path, Argument(description=LOG_HELP)],
     max_change: Annotated[
         list[str] | None, text("COLUMN=SIZE", "How far a column may move.")
     ] = None,

@@ -45,7 +45,7 @@ def propose(
     check_count(n, MAX_TRIALS)
     if not len(model.logged.fingerprints):
         raise ValueError("This model's file does not say which designs were tried. Fit it again.")
-    request, unvaried = _without_constants(model.schema, request)
+    request, unlearned = _without_unlearned(model.schema, request)
     schema = _with_new_labels(model.schema, request.levels or {})
     waiting = model.logged.pending if pending is None else _pending(schema, pending)
     with working_on(CPU):
@@ -56,29 +56,32 @@ def propose(
         candidates = _candidates(model, region, n + len(waiting), progress)
         candidates = unlike(candidates[~model.logged.has(candidates)], waiting)
         designs = _batch(model, region, candidates, logged, waiting[-CONDITIONED:], n, progress)
-        point_out_shortfall(len(designs), n)
         rows = row.iloc[[0] * len(designs)].reset_index(drop=True)
-        if any(unvaried.values()):  # the log says nothing of these, so they are spread evenly
-            spread = spread_trials(n, Request(**unvaried), None, model.seed)
-            rows[list(spread)] = spread.iloc[np.arange(len(rows)) % len(spread)].set_axis(
-                rows.index
-            )
+        if any(unlearned.values()) and len(
+            designs
+        ):  # the log is silent on these: spread them evenly
+            spread = spread_trials(n, Request(**unlearned), None, model.seed)
+            laps, places = np.divmod(np.arange(min(n, len(designs) * len(spread))), len(designs))
+            designs, rows = designs[places], rows.iloc[places].reset_index(drop=True)
+            rows[list(spread)] = spread.iloc[(places + laps) % len(spread)].set_axis(rows.index)
+        point_out_shortfall(len(designs), n)
         return assess(model, schema, rows, region[[0] * len(designs)], designs)
 
 
-def _without_constants(schema: Schema, request: Request) -> tuple[Request, dict[str, Any]]:
-    """The request less its limits on columns that never varied in the log, and those limits."""
+def _without_unlearned(schema: Schema, request: Request) -> tuple[Request, dict[str, Any]]:
+    """The request less its limits on columns that never varied in the log, or never repeated, and
+    those limits."""
 
-    def constant(name: Hashable) -> bool:
+    def unlearned(name: Hashable) -> bool:
         parts = schema.parts.get(resolve(name, schema.names)[0], [])
-        return len(parts) == 1 and parts[0].kind == "constant"
+        return len(parts) == 1 and parts[0].kind in ("constant", "identifier", "text")
 
     kept: dict[str, Any] = {}
     taken: dict[str, Any] = {}
     for option in "bounds", "levels", "steps":
         limits = request.by_column(option)
-        kept[option] = {name: limit for name, limit in limits.items() if not constant(name)}
-        taken[option] = {resolve(n, schema.names)[0]: v for n, v in limits.items() if constant(n)}
+        kept[option] = {name: limit for name, limit in limits.items() if not unlearned(name)}
+        taken[option] = {resolve(n, schema.names)[0]: v for n, v in limits.items() if unlearned(n)}
     return replace(request, **kept), taken
 
 
@@ -169,8 +172,11 @@ def _batch(
     if not (n := min(n, len(candidates))):
         return candidates
     merits = [aim.merit for aim in model.aims]
-    nothing = Objective(*[lambda designs, _: designs.new_zeros(len(designs))] * 2)
-    charge = charged(model, row, nothing).value
+
+    def nothing(designs: Tensor, rows: Tensor) -> Tensor:
+        return designs.new_zeros(len(designs))
+
+    charge = charged(model, row, Objective(nothing, nothing)).value
 
     def charges(designs: Tensor) -> Tensor:
         return -charge(designs, torch.zeros(len(designs), dtype=torch.long))

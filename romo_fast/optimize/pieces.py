@@ -145,7 +145,7 @@ class _Piece:
             return self.require(self._branch((Comparison("<", sides), Comparison(">", sides))))
         for leaf, coefficient in terms.items():
             if isinstance(leaf, Variable):
-                matrix[leaf.key] = coefficient  # type: ignore[call-overload]
+                matrix[leaf.key] = coefficient
             elif isinstance(leaf, HasLabel):  # in a sum of tests, each is settled by chance
                 has = self._branch(tuple(Comparison(r, (leaf, Number(1))) for r in ("==", "!=")))
                 self.require(has)
@@ -194,7 +194,7 @@ class _Piece:
 
 
 def _counted(condition: Condition) -> tuple[Expression, str, float] | None:
-    """The count, the relation and the number, if it compares `changed()` or `nonzero(...)` with one."""
+    """The count, relation and number, if it compares `changed()` or `nonzero(...)` with one."""
     if isinstance(condition, Comparison):
         relations = condition.relation, _FLIPPED[condition.relation]
         for (count, other), relation in zip(

@@ -24,12 +24,9 @@ def summary(found: Suggestions) -> str:
     shown, lines = found[:SUMMARY_SUGGESTIONS], []
     changes, outlook = Changes(shown), Outlook(shown)
     for i, (row, parts) in enumerate(zip(shown.rows.index, parts_of(shown), strict=True)):
-        said = [outlook.movement(0, i), *outlook.assurances(i)]
-        said = (
-            ["unchanged"] * (not outlook.moved[i])
-            + said
-            + ["weakly supported"] * int(changes.weak[i])
-        )
+        said = [] if outlook.moved[i] else ["unchanged"]
+        said += [outlook.movement(0, i), *outlook.assurances(i)]
+        said += ["weakly supported"] * int(changes.weak[i])
         lines.append(f"Row {row}: {', '.join(said)}")
         lines += [f"  {line}" for line in _details(changes, outlook, i, parts)]
     if (hidden := len(found.rows) - SUMMARY_SUGGESTIONS) > 0:
