@@ -109,3 +109,16 @@ def test_a_page_for_proposals(model, poor, page):
     assert "2 trials to maximize" in text and f"<td>{sheet['hours'][2]}<td>" in text
     with pytest.raises(ValueError, match="Give the rows"):
         page(model, None, model.improve(poor[:1]))
+
+
+def test_a_backtest_of_several_goals_speaks_of_each(small, page):
+    log = pd.concat([small, small.assign(load=1 - small["load"])], ignore_index=True)[:100]
+    goal = {"minimize": "2 * air", "match": {"NOx": 65}, "outcomes": "test", "ignore": "dna"}
+    goal |= {"fixed": "load", "gaussian_process": False}
+    result, model = rf.backtest(log, **goal), rf.fit(log, **goal)
+    text = page(model, log[:2], model.improve(log[:2]), backtest=result)
+    assert result.gain == pytest.approx(result.promised) and "computed from the settings" in text
+    assert "lowered the distance of NOx (mg/m3) from its target" in text
+    assert result.others["test=pass"].gain < 0 and "chance of test = pass" in text
+    with pytest.raises(ValueError, match="another goal"):
+        page(fitted(small, minimize="NOx"), log[:2], model.improve(log[:2]), backtest=result)
