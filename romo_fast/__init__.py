@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from romo_fast import guided, methods, nn, tasks
     from romo_fast.cluster import improve_parquet
     from romo_fast.io import read_table, write_table
-    from romo_fast.model import Model, design, fit, load
+    from romo_fast.model import Model, backtest, design, fit, load
     from romo_fast.neighbors import NeighborsTransformer
     from romo_fast.report import write_report
     from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
@@ -20,6 +20,7 @@ __all__ = [
     "Index",
     "Model",
     "NeighborsTransformer",
+    "backtest",
     "design",
     "fit",
     "guided",
@@ -39,7 +40,7 @@ _HOMES = {
     "retrieval": ("Index", "ridge_aggregate", "ridge_weights"),
     "neighbors": ("NeighborsTransformer",),
     "io": ("read_table", "write_table"),
-    "model": ("Model", "design", "fit", "load"),
+    "model": ("Model", "backtest", "design", "fit", "load"),
     "report": ("write_report",),
     "cluster": ("improve_parquet",),
 }
