@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import pandas as pd
 import torch
 
 from romo_fast.checks import check_seed
-from romo_fast.data.amino_acids import residue_tables
 from romo_fast.data.descriptors import descriptor_tables, rows_by_level
 from romo_fast.data.log import TrainingLog, training_log
 from romo_fast.data.schema import Names, Roles, Schema, listed
@@ -122,7 +121,7 @@ class Problem:
         free = free_inputs(schema, roles.fixed, roles.adjust)
         with working_on(CPU):
             space = Space.fit(log.designs, schema.classes)
-            described = Descriptors.of(residue_tables(schema) | rows_by_level(schema, tables))
+            described = Descriptors.of(rows_by_level(schema, tables))
         habits = Habits.of(space, log.designs, schema.blank_codes)
         ends = _ranges(ranges, schema)
         return cls(log, goals, roles, ends, described, space, habits, free, int(seed))
@@ -149,8 +148,6 @@ class Problem:
             raise errors[0]
 
     def learn(self, plan: Plan, device: torch.device, progress: Progress = silent) -> Model:
-        if plan.as_published and not self.roles.mentioned:  # the paper knows no descriptors
-            self = replace(self, descriptors=Descriptors([], []))
         log, schema = self.log, self.log.schema
         if logger.isEnabledFor(logging.INFO):
             logger.info("%s", self._roles())
