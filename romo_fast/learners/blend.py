@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from romo_fast.learners.constant import Constant
 from romo_fast.learners.format1 import Format1
 from romo_fast.learners.learner import Belief, Fit, Observations, Predictor, dot
 from romo_fast.learners.linear import Linear
@@ -28,7 +29,7 @@ LEARNERS: dict[str, type[Predictor]] = {
     "radial": Radial,
     "trees": Trees,
 }
-ONLY_LOADED = {"format1": Format1}
+NEVER_FITTED = {"constant": Constant, "format1": Format1}
 
 PARTS = 10  # weights are tried in tenths
 EVIDENCE = 0.25  # how much one checked row counts: held-out errors overlap, and are not normal
@@ -72,6 +73,14 @@ class Blend(Predictor):
     def relevant(self) -> np.ndarray:
         return np.any([predictor.relevant() for predictor in self.predictors.values()], 0)
 
+    def doubted(self, credence: float, score: float) -> Blend:
+        """With the chance that it learned nothing, and that every design has the same score."""
+        if 1 - credence < LEAST_WEIGHT:
+            return self
+        weights = torch.cat([credence * self.weights, self.weights.new_tensor([1 - credence])])
+        constant = Constant(self.space, score)
+        return Blend(self.space, self.predictors | {"constant": constant}, weights)
+
     def stored(self) -> dict[str, Any]:
         pairs = zip(self.predictors.items(), self.weights.tolist(), strict=True)
         return {name: {"weight": weight, **p.stored()} for (name, p), weight in pairs}
@@ -81,7 +90,7 @@ class Blend(Predictor):
         weights = torch.tensor(
             [part.pop("weight") for part in stored.values()], dtype=torch.float64
         )
-        kinds = LEARNERS | ONLY_LOADED
+        kinds = LEARNERS | NEVER_FITTED
         predictors = {name: kinds[name].restore(space, stored[name], device) for name in stored}
         return cls(space, predictors, weights)
 

@@ -15,7 +15,7 @@ from romo_fast.learners.descriptors import Descriptors
 from romo_fast.learners.learner import Belief, Observations, Predictor
 from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import Scale
-from romo_fast.learners.validation import Validation, validate
+from romo_fast.learners.validation import Validation, credence, validate
 from romo_fast.space import Space
 
 GROSS = 0.99  # a held-out error beyond this quantile says nothing more of its neighbourhood
@@ -88,10 +88,11 @@ class Context(NamedTuple):
     pool: np.ndarray  # the rows that the model keeps
     learners: Sequence[str]
     may_drift: bool
+    may_doubt: bool  # whether a blend that has not proved itself is discounted
 
 
 def fit_outcome(context: Context, measured: Measurements) -> Outcome:
-    space, descriptors, log, design_of_row, pool, learners, may_drift = context
+    space, descriptors, log, design_of_row, pool, learners, may_drift, may_doubt = context
     failed, valid = _sorted_out(measured)
     values = measured.values[valid]
     scale = _scale(measured, values)
@@ -120,6 +121,10 @@ def fit_outcome(context: Context, measured: Measurements) -> Outcome:
     way = "at random" if rows.times is None else "in blocks of time"
     predicted = scale.to_values(held_out).numpy()
     validation = validate(values, designs, predicted, way if rows.groups is None else "by group")
+    if may_doubt and not validation.learned:
+        places = None if rows.places is None else rows.places.numpy()
+        chance = credence(rows.scores.numpy(), held_out.numpy(), places)
+        blend = blend.doubted(chance, float(rows.scores.mean()))
     proven = np.quantile(scores, [1 - GROSS, GROSS]).tolist()
     return Outcome(
         space,

@@ -8,6 +8,8 @@ lazy from scipy import special, stats
 CHANCE = 1e-3  # so seldom may noise pass for something learned
 OVERLAP = 2.0  # on noise, cross-validation gives a correlation twice the usual variance
 FEW_DESIGNS = 50  # beyond, predicting other designs is the only proof
+# So few designs predict one another no better than chance as often as not, though they do differ.
+TELLING_DESIGNS = 40
 SHOWN = 1000  # held-out rows that are kept for a picture
 
 
@@ -36,9 +38,7 @@ def validate(
     known, checked = np.isfinite(predicted[designs]), np.isfinite(predicted)
     actual, guessed = values[known], predicted[designs][known]
     means = np.bincount(designs, values) / np.bincount(designs)
-    pair = means[checked], predicted[checked]
-    correlation = max(_correlation(*pair), _correlation(*map(stats.rankdata, pair)))
-    evidence = np.arctanh(0.999 * correlation) * (max(int(checked.sum()) - 3, 0) / OVERLAP) ** 0.5
+    evidence = _evidence(means[checked], predicted[checked])
     sample = slice(None, None, 1 + len(actual) // SHOWN)
     return Validation(
         rows=len(values),
@@ -50,6 +50,27 @@ def validate(
         actual=actual[sample].tolist(),
         predicted=guessed[sample].tolist(),
     )
+
+
+def credence(scores: np.ndarray, predicted: np.ndarray, places: np.ndarray | None) -> float:
+    """The chance that held-out predictions have any skill, with every degree of it equally likely.
+
+    It may show only between rows that are neighbours by `places`, if drift hides it.
+    """
+    order = np.arange(len(scores)) if places is None else places.argsort(stable=True)
+    pair = np.stack([scores, predicted])[:, order[np.isfinite(predicted[order])]]
+    if (count := pair.shape[1]) <= 4:
+        return 1.0
+    evidence = max(_evidence(*pair), -np.inf if places is None else _evidence(*np.diff(pair)))
+    ratio = special.erfcx(-evidence / 2**0.5) * (np.pi / 2 * OVERLAP / (count - 3)) ** 0.5
+    return float(1 - 1 / (1 + ratio * max((TELLING_DESIGNS / count) ** 2, 1 / 4)))
+
+
+def _evidence(scores: np.ndarray, predicted: np.ndarray) -> float:
+    """Their correlation, in deviations of what chance gives."""
+    ranks = stats.rankdata([scores, predicted], axis=1)
+    correlation = max(_correlation(scores, predicted), _correlation(*ranks))
+    return float(np.arctanh(0.999 * correlation) * (max(len(scores) - 3, 0) / OVERLAP) ** 0.5)
 
 
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:

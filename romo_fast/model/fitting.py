@@ -154,9 +154,9 @@ class Problem:
         logged, design_of_row, pool = Logged.of(log, len(self.space.columns), self.seed)
         with working_on(CPU):
             rows, outcomes = self._observations(plan, device, progress), []
-            may_drift = self.roles.order is not False and not plan.as_published
+            allowed = self.roles.order is not False and not plan.as_published, not plan.as_published
             context = Context(
-                self.space, self.descriptors, rows, design_of_row, pool, plan.learners, may_drift
+                self.space, self.descriptors, rows, design_of_row, pool, plan.learners, *allowed
             )
             for measured in self._measurements(plan):
                 outcomes.append(fit_outcome(context, measured))
