@@ -71,6 +71,8 @@ def torch_topk(pool: np.ndarray, similarity: str, k: int, batch: int) -> Setting
 
         return search
 
+    if batch * len(pool) > 1e9:  # there, `topk` leaves it far behind FAISS
+        return
     # Tiles of scores that stay in the cache, or that are just small enough to be reused by malloc.
     for tile in {min(batch, max(32, scores // len(pool))) for scores in (2**19, 2**23 - 2**16)}:
         yield partial(build, tile)

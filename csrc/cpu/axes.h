@@ -81,7 +81,7 @@ inline void orthonormalize(const Padded& axes) {
 
 // By subspace iteration, so that any first few of them are nearly the best few.
 inline Padded principal_axes(const Padded& sample, int64_t count) {
-  constexpr int kRounds = 2;  // a third gains under a hundredth of the variance
+  constexpr int kRounds = 2;  // each costs as much as projecting the sample twice
   Padded columns(round_up(sample.width, 4), sample.rows), axes(count, sample.width);
   for (int64_t first = 0; first < sample.rows; first += kFloats) {
     for (int64_t c = 0; c < sample.width; ++c) {

@@ -83,7 +83,7 @@ class BestK {
   }
 
  private:
-  static constexpr int kShort = 64;
+  static constexpr int kShort = 64;  // beyond it, an insertion costs more than its share of a sort
 
   bool is_long() const { return k_ > kShort; }
   bool is_full() const { return piled_ >= (*worst_ == kNoRank ? k_ + k_ / 4 : k_ + k_ / 2); }

@@ -76,7 +76,8 @@ class Pool {
   const Similarity similarity;
 
  private:
-  static constexpr int64_t kNearBytes = 1 << 20, kPrefetchedBytes = 640;
+  static constexpr int64_t kNearBytes = 1 << 20;    // about an L2 cache
+  static constexpr int64_t kPrefetchedBytes = 640;  // of a row: the processor then follows on
 
   template <class T, class Q>
   ROMO_INLINE void rank(const Q* query, double inverse_length, const int32_t* ids, int64_t count,

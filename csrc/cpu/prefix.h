@@ -15,7 +15,7 @@ struct Probe {
 
 constexpr int64_t kFewestColumns = 48, kFewestRows = 2048;  // below which the scan is cheap anyway
 constexpr int64_t kFirstAxes = 16, kMostAxes = 128;         // more would take too long to project
-constexpr int64_t kSampleRows = 1024;
+constexpr int64_t kSampleRows = 1024;                       // eight for each axis
 constexpr double kWorthwhile = 0.75;  // of the whole scan's time: the estimate is a little hopeful
 
 // For 4, 8, 12 ... axes: the share of the sample that they cannot rule out for a typical probe.

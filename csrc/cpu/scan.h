@@ -62,10 +62,10 @@ class Scan {
   std::vector<Shortlist> lists;
 
  private:
-  static constexpr int64_t kStripBlocks = 16;
-  static constexpr int64_t kGrowth = 4;  // of the rows seen, from one settling to the next
+  static constexpr int64_t kStripBlocks = 16;  // at most, so that their hits stay in the cache too
+  static constexpr int64_t kGrowth = 4;        // of the rows seen, from one settling to the next
 
-  static constexpr int64_t kWindowBytes = 256 << 10;
+  static constexpr int64_t kWindowBytes = 1 << 18;  // half of a small L2 cache
 
   struct Strip {
     Blocks blocks;
@@ -181,9 +181,8 @@ class Scan {
     }
   }
 
-  // Ranks these queries' candidates, best first, until each has at most `left`. Where many rows are
-  // to be ranked, the queries go through the pool together, a window that the cache holds at a
-  // time.
+  // Ranks these queries' candidates, best first, until each has at most `left`. Where they have
+  // rows in common, the queries go through the pool together, one cached window at a time.
   __attribute__((noinline)) void settle(int64_t begin, int64_t end, int64_t left) {
     const Rows pool = sketch_.pool.rows;
     std::vector<int64_t> busy;

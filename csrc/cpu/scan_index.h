@@ -20,19 +20,20 @@ class ScanIndex final : public Engine {
     whole_.sketch = std::make_unique<Sketch>(pool, frame_, false);
     if (rows < kWorthProbing) return;
     const std::vector<Probe> probes = probe(whole_);
-    const int64_t words = whole_.sketch->words;
-    if (batch_cycles(whole_) > batch_cycles(2 * words, 2 * kProbeK)) {
-      try_instead(whole_, std::make_unique<Sketch>(pool, frame_, true));
-    }
-    if (whole_.sketch->shorts) return;  // which leave no memory for more
     Padded axes = choose_prefix(
         pool, frame_, probes, batch_cycles(whole_), [&](int64_t columns, double ranked) {
           // The bytes' own error, and ranking before the end, double the extra rows.
           ranked += std::max(0.0, ranked - whole_.ranked);
           return batch_cycles(ceil_div(columns, 4), ranked) + columns * width / (2.0 * kFloats);
         });
-    if (axes.rows)
-      try_instead(prefix_, std::make_unique<Sketch>(pool, frame_, false, std::move(axes)));
+    if (axes.rows) {
+      Tier tier{std::make_unique<Sketch>(pool, frame_, false, std::move(axes))};
+      if (probe(tier); batch_cycles(tier) < batch_cycles(whole_)) prefix_ = std::move(tier);
+    }
+    const double with_bytes = batch_cycles(prefix_.sketch ? prefix_ : whole_);
+    if (with_bytes < batch_cycles(2 * whole_.sketch->words, 2 * kProbeK)) return;
+    Tier tier{std::make_unique<Sketch>(pool, frame_, true)};  // leaves no memory for a prefix
+    if (probe(tier); batch_cycles(tier) < with_bytes) whole_ = std::move(tier), prefix_ = {};
   }
 
   // About what one query costs in a large batch.
@@ -42,18 +43,18 @@ class ScanIndex final : public Engine {
 
   void select(const Search& search, const Ranking& ranking, double* ranks) const override {
     const int64_t count = search.queries.rows;
-    std::vector<int64_t> numbers(count);
-    std::iota(numbers.begin(), numbers.end(), 0);
-    const double whole = sweep_cycles(rows, whole_.sketch->words, count),
-                 each = Pool::cycles(width);
-    const double prefix = prefix_.sketch ? sweep_cycles(rows, prefix_.sketch->words, count) : whole;
-    if (search.filter.allowed && search.filter.count * each < prefix + 4 * search.k * each) {
+    const double whole = sweep_cycles(rows, whole_.sketch->words, count);
+    const double least = prefix_.sketch ? sweep_cycles(rows, prefix_.sketch->words, count) : whole;
+    const double each = Pool::cycles(width);
+    if (search.filter.allowed && (search.filter.count - 4 * search.k) * each < least) {
       return rank_all(search, ranking, ranks);
     }
-    if (prefix + (prefix_.ranked - whole_.ranked) * std::sqrt(search.k / double{kProbeK}) * each <
-            whole &&
-        prefix_.sketch) {
-      const int64_t budget = whole / each + 4 * search.k;
+    std::vector<int64_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    // The rows that only the prefix leaves to rank grow about as the root of k.
+    const double extra = (prefix_.ranked - whole_.ranked) * std::sqrt(1.0 * search.k / kProbeK);
+    if (prefix_.sketch && least + extra * each < whole) {
+      const int64_t budget = whole / each + whole_.ranked + 4 * search.k;
       numbers = scan(*prefix_.sketch, search, ranking, numbers, budget, ranks);
     }
     if (!numbers.empty()) scan(*whole_.sketch, search, ranking, numbers, kMaxRows, ranks);
@@ -75,13 +76,12 @@ class ScanIndex final : public Engine {
   const Pool pool;
 
  private:
-  static constexpr int64_t kWorthProbing = 128;         // rows
-  static constexpr int64_t kProbes = 12, kProbeK = 11;  // each finds itself first
-  static constexpr int64_t kLargeBatch = 96;            // queries that share a pass at most
-
-  static constexpr int64_t kResultsAtOnce = 32768;  // over those queries: it bounds the scratch
-  static constexpr int64_t kCachedBytes = 256
-                                          << 10;  // a pass over so small a sketch fetches nothing
+  static constexpr int64_t kWorthProbing = 128;  // rows: a scan of fewer is cheap in any case
+  static constexpr int64_t kProbes = 12;         // they fill a tile, so they cost one pass
+  static constexpr int64_t kProbeK = 11;         // a typical k, and the row itself
+  static constexpr int64_t kLargeBatch = 96;     // queries in a group: more would save no fetching
+  static constexpr int64_t kResultsAtOnce = 32768;  // in a group, which bounds its scratch memory
+  static constexpr int64_t kCachedBytes = 1 << 18;  // a sketch this small stays in the cache
 
   struct Tier {
     std::unique_ptr<Sketch> sketch;
@@ -113,13 +113,6 @@ class ScanIndex final : public Engine {
       tier.ranked += static_cast<double>(list.ranked) / kProbes;
     }
     return probes;
-  }
-
-  // Fills `place` with the sketch if that beats the whole one.
-  void try_instead(Tier& place, std::unique_ptr<Sketch> sketch) {
-    Tier tier{std::move(sketch)};
-    probe(tier);
-    if (batch_cycles(tier) < batch_cycles(whole_)) place = std::move(tier);
   }
 
   // For a mask that leaves too few rows to be worth screening.

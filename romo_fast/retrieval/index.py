@@ -189,7 +189,7 @@ class Index:
         if allow is not None:
             self._need_native_cpu("allow")
             allow = mask_array(allow, "allow", engine.next_id)
-        wanted = min(k + (exclude is not None), engine.size)
+        wanted = min(int(k) + (exclude is not None), engine.size)
         scores, ids = engine.search(rows.reshape(-1, self._width), wanted, allow)
         kept = ids != exclude[:, None] if exclude is not None else None
         if ids.shape[1] < k or (kept is not None and ids.shape[1] == k and not kept.all()):
