@@ -256,9 +256,8 @@ class Index:
         engine = self._current.engine
         empty = np.empty((0, self._width), np.float32), np.empty(0, np.int64)
         settings = {name: getattr(self, name) for name in index_file.SETTINGS}
-        return *(engine.contents() if engine.size else empty), settings | {
-            "next_id": engine.next_id
-        }
+        rows, ids = engine.contents() if engine.size else empty
+        return rows, ids, settings | {"next_id": engine.next_id}
 
     @property
     def sigma(self) -> float | None:
