@@ -189,7 +189,7 @@ class Index:
         if allow is not None:
             self._need_native_cpu("allow")
             allow = mask_array(allow, "allow", engine.next_id)
-        wanted = min(k + (exclude is not None), engine.size)
+        wanted = min(int(k) + (exclude is not None), engine.size)
         scores, ids = engine.search(rows.reshape(-1, self._width), wanted, allow)
         kept = ids != exclude[:, None] if exclude is not None else None
         if ids.shape[1] < k or (kept is not None and ids.shape[1] == k and not kept.all()):
@@ -256,9 +256,8 @@ class Index:
         engine = self._current.engine
         empty = np.empty((0, self._width), np.float32), np.empty(0, np.int64)
         settings = {name: getattr(self, name) for name in index_file.SETTINGS}
-        return *(engine.contents() if engine.size else empty), settings | {
-            "next_id": engine.next_id
-        }
+        rows, ids = engine.contents() if engine.size else empty
+        return rows, ids, settings | {"next_id": engine.next_id}
 
     @property
     def sigma(self) -> float | None:
