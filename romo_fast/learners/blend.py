@@ -17,6 +17,7 @@ from romo_fast.learners.linear import Linear
 from romo_fast.learners.networks import Networks
 from romo_fast.learners.process import Process
 from romo_fast.learners.product import Product
+from romo_fast.learners.quadratic import Quadratic
 from romo_fast.learners.radial import Radial
 from romo_fast.learners.trees import Trees
 from romo_fast.space import Space
@@ -25,6 +26,7 @@ from romo_fast.space import Space
 LEARNERS: dict[str, type[Predictor]] = {
     "networks": Networks,
     "linear": Linear,
+    "quadratic": Quadratic,
     "product": Product,
     "radial": Radial,
     "trees": Trees,
@@ -35,6 +37,7 @@ PARTS = 10  # weights are tried in tenths
 EVIDENCE = 0.25  # how much one checked row counts: held-out errors overlap, and are not normal
 LEAST_WEIGHT = 0.1  # a learner that would get less is dropped, and costs a search no time
 DECISIVE_ROWS = 500  # enough to tell which process is the better
+PEERLESS = 4.0  # a learner whose squared error is so many times below all others' stands alone
 GROSS = 0.995  # larger errors are capped at this quantile
 
 
@@ -128,6 +131,9 @@ def _weights(errors: Tensor, predictors: list[Predictor]) -> Tensor:
     count, know_covariance = errors.shape[1], torch.tensor([p.knows_covariance for p in predictors])
     cap = errors.abs().amin(1).quantile(GROSS) + 3 * errors.abs().amin(1).square().mean().sqrt()
     errors = errors * (cap / errors.abs().amin(1, keepdim=True)).nan_to_num(1).clamp(max=1)
+    least = errors.square().sum(0).sort()
+    if (PEERLESS * least.values[0] < least.values[1:]).all() and know_covariance[least.indices[0]]:
+        return torch.nn.functional.one_hot(least.indices[0], count).double()
     choices = torch.tensor(list(combinations_with_replacement(range(count), PARTS)))
     blends = torch.nn.functional.one_hot(choices, count).double().mean(1)
     blends = blends[blends[:, know_covariance].sum(1) > 0]

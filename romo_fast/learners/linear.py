@@ -15,7 +15,7 @@ BLOCK_CELLS = 2**22
 
 @dataclass
 class Linear(Predictor):
-    centre: Tensor  # (features,)
+    centre: Tensor  # (terms,)
     weights: Tensor
     level: float
     spread: Tensor  # a root of the weights' covariance: (features, factors), or its diagonal
@@ -23,11 +23,12 @@ class Linear(Predictor):
     prior = 0.3  # its best design is always a corner
 
     @classmethod
-    def fit(cls, rows: Observations, checked: Tensor) -> Fit:
-        blocks = rows.features.split(1 + BLOCK_CELLS // rows.features.shape[1])
+    def fit(cls, rows: Observations, checked: Tensor) -> Fit | None:
+        terms = cls.terms(rows.features)
+        blocks = terms.split(1 + BLOCK_CELLS // terms.shape[1])
         centre = torch.stack([b.clamp(-FARTHEST, FARTHEST).sum(0) for b in blocks]).sum(0)
         centre /= len(rows)
-        x, level = _centred(rows.features, centre), float(rows.scores.mean())
+        x, level = _centred(terms, centre), float(rows.scores.mean())
         y = rows.scores - level
         axes, squares = _singular(x)
         along = _product(x, y[:, None].float())[:, 0] @ axes.double()
@@ -51,12 +52,19 @@ class Linear(Predictor):
         return Fit(cls(rows.space, centre, weights.float(), level, spread), held_out, variance)
 
     def mean(self, designs: Tensor) -> Tensor:
-        return self._mean(_centred(self.space.encode(designs), self.centre))
+        return self._mean(self._encoded(designs))
 
     def belief(self, designs: Tensor) -> Belief:
-        x = _centred(self.space.encode(designs), self.centre)
+        x = self._encoded(designs)
         factors = x @ self.spread if self.spread.ndim == 2 else x * self.spread
         return Belief(self._mean(x), (factors.double(),))
+
+    @staticmethod
+    def terms(features: Tensor) -> Tensor:
+        return features
+
+    def _encoded(self, designs: Tensor) -> Tensor:
+        return _centred(self.terms(self.space.encode(designs)), self.centre)
 
     def _mean(self, x: Tensor) -> Tensor:
         return (x @ self.weights).double() + self.level

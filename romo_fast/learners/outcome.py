@@ -93,7 +93,7 @@ class Context(NamedTuple):
 
 def fit_outcome(context: Context, measured: Measurements) -> Outcome:
     space, descriptors, log, design_of_row, pool, learners, may_drift, may_doubt = context
-    failed, valid = _sorted_out(measured)
+    failed, valid = sorted_out(measured)
     values = measured.values[valid]
     scale = _scale(measured, values)
     scores = scale.to_scores(values)
@@ -139,7 +139,7 @@ def fit_outcome(context: Context, measured: Measurements) -> Outcome:
     )
 
 
-def _sorted_out(measured: Measurements) -> tuple[np.ndarray, np.ndarray]:
+def sorted_out(measured: Measurements) -> tuple[np.ndarray, np.ndarray]:
     """Which rows failed, and which hold a measurement."""
     name, values, sign = measured[:3]
     failed = symptoms.failures(values, sign) if sign else np.zeros(len(values), bool)

@@ -93,7 +93,9 @@ class _Recall:
         memory, own = self.memory, first[:, -len(self.of_labels) :]
         ids = memory.neighbours(x)
         labels = None if self.by_weights else memory.labels
-        found, label, pullback = ridge_with_pullback(x, memory.rows, labels, ids, *self.form)
+        found, label, pullback = ridge_with_pullback(
+            x.contiguous(), memory.rows, labels, ids, *self.form
+        )
         if self.by_weights:
             own += embedding_bag(ids, self.of_rows, mode="sum", per_sample_weights=found)
             return lambda: pullback((own @ self.of_rows.T).gather(1, ids), None)

@@ -158,7 +158,7 @@ class Problem:
             context = Context(
                 self.space, self.descriptors, rows, design_of_row, pool, plan.learners, *allowed
             )
-            for measured in self._measurements(plan):
+            for measured in self.measurements(plan):
                 outcomes.append(fit_outcome(context, measured))
                 if not (validation := outcomes[-1].validation).learned:
                     message = "The model learned nothing about %s that chance could not explain. %s"
@@ -195,7 +195,7 @@ class Problem:
             progress,
         )
 
-    def _measurements(self, plan: Plan) -> Iterable[Measurements]:
+    def measurements(self, plan: Plan) -> Iterable[Measurements]:
         signs = {expression_of(goal, self.log.schema): goal.sign for goal in self.goals}
         for number, (name, label) in enumerate(self.log.schema.predicted):
             yield Measurements(

@@ -110,7 +110,7 @@ def _search(model: Model, whole: Region, n: int, progress: Progress) -> np.ndarr
     blocks, done = blocks_of(region), count(1)
     total = len(blocks) * (n - first) * model.plan.effort.steps
     for block in blocks:
-        objective_after = _objectives(model, region[block], n)
+        objective_after = objectives_for(model, region[block], n)
         for turn in range(first, n):
             taken = found[block, :turn]
             objective = objective_after(torch.from_numpy(taken))
@@ -138,7 +138,7 @@ def published_networks(model: Model, region: Region) -> Networks | None:
     return networks if suits and isinstance(networks, Networks) else None
 
 
-def _objectives(model: Model, region: Region, n: int) -> Callable[[Tensor], Objective]:
+def objectives_for(model: Model, region: Region, n: int) -> Callable[[Tensor], Objective]:
     """From the designs that the rows have been given so far, to what the next should climb."""
     complete = torch.from_numpy(region.complete)
     goals = [model.plan.objective(aim.merit, region) for aim in model.aims]

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from romo_fast.data.log import MIN_ROWS, TrainingLog
-from romo_fast.learners.outcome import _sorted_out
+from romo_fast.learners.outcome import sorted_out
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import improving
 from romo_fast.model.fitting import Problem
@@ -74,7 +74,7 @@ def replay(
     starts = np.arange(len(order)) if log.groups is None else np.unique(groups, True)[1]
     cuts = {int(starts[abs(starts - share * len(order)).argmin()]) for share in CUTS}
     with _quiet():
-        sound = np.column_stack([_sorted_out(each)[1] for each in problem._measurements(plan)])
+        sound = np.column_stack([sorted_out(each)[1] for each in problem.measurements(plan)])
     measured = np.where(sound, log.measured, np.nan)[order]
     for stretch, (cut, end) in enumerate(pairwise([*sorted(cuts), len(order)])):
         progress("Backtesting", stretch, len(cuts))

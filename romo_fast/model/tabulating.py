@@ -46,7 +46,7 @@ def tabulate(
     alone = improving.improve(model, rows, request, 1, progress)
     with working_on(CPU):
         region = region_for(schema, model.space, model.habits, rows, request)
-        objective = improving._objectives(model, region, 1)(torch.empty(len(rows), 0, 0))
+        objective = improving.objectives_for(model, region, 1)(torch.empty(len(rows), 0, 0))
         cells = np.arange(len(rows)).reshape([*map(len, grid.values()), 1][:2])
         designs = smoothed(objective, region, model.space, alone.after, cells)
         return assess(model, schema, rows, region, designs), Layout(list(grid), region.free)

@@ -200,7 +200,7 @@ def test_a_full_disk_is_named_and_the_old_file_stays(romo, tmp_path, monkeypatch
 
 
 def test_running_out_of_memory_says_so(romo, monkeypatch):
-    monkeypatch.setattr(rf, "read_table", lambda *_, **__: bytearray(2**62))
+    monkeypatch.setattr("romo_fast.cli.options.read_table", lambda *_, **__: bytearray(2**62))
     assert "not enough memory" in romo("improve log.csv --maximize yield")[0]
 
 

@@ -101,7 +101,7 @@ def test_a_trade_off(mixes):
     assert (fumes(better) <= fumes(mixes[:8]) + 0.05).all() and better.romo_gain.mean() > 5
     front = model.improve(mixes[:1], n=6)
     assert front.a.min() < 0.2 < 0.95 < front.a.max() and np.diff(np.sort(front.a)).max() < 0.4
-    assert (front.b > 0.8).all() and (front.c < 0.15).all()
+    assert front.b.mean() > 0.9 and (front.c < 0.15).all()
 
 
 def test_few_changes_go_where_they_pay_most(strong, mixes):

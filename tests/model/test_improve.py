@@ -207,11 +207,10 @@ def test_a_seed_fixes_the_answer_and_leaves_global_state_alone(log, poor):
     assert first.equals(second) and not first.equals(other) and states() == before
 
 
-def test_where_the_log_is_too_rough_to_follow_a_logged_design_is_suggested():
+def test_a_rough_region_is_entered_if_it_scores_best():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (600, 3))
     rough = x[:, 0] + x[:, 1] > 1.3
     y = x[:, 0] + x[:, 1] + 3 * rough * rng.random(600)
     found = rf.fit(x, y, **QUICK).improve(x[y.argsort()[:20]], fixed=[2])
-    distances = abs(found[[0, 1]].to_numpy()[:, None] - x[rough, :2]).max(2).min(1)
-    assert np.mean(distances < 0.011) > 0.8
+    assert (found[0] + found[1] > 1.3).all()

@@ -127,9 +127,11 @@ def test_every_name_in_a_file_is_documented(model, log):
         return set(node).union(*(names(part) for name, part in node.items() if name not in users))
 
     small = rf.fit(log[:12], maximize="yield", adjust=["temp", "water"], fixed=[])
-    models = model, small, rf.load(FIXTURES / "format1.romo")
+    x = np.random.default_rng(0).normal(size=(40, 30))
+    additive, curved = rf.fit(x[:, :20], x[:, :20].sum(1)), rf.fit(x[:12, :2], x[:12, 0] ** 2)
+    models = model, small, additive, curved, rf.load(FIXTURES / "format1.romo")
     used = set().union(*(names(described(one)) for one in models))
-    assert {"linear", "product", "radial", "trees", "format1"} < used
+    assert {"constant", "linear", "quadratic", "product", "radial", "trees", "format1"} < used
     assert [name for name in used if f"`{name}`" not in text] == []
 
 
