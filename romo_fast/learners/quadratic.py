@@ -20,7 +20,7 @@ class Quadratic(Linear):
         suits = count == len(rows.space.numeric) and (count + 1) * (count + 2) / 2 < len(rows)
         if not suits or len(rows) > MOST_ROWS or not (fit := super().fit(rows, checked)):
             return None
-        # Where the other designs lie on a sphere, they say nothing of its centre: it goes unchecked.
+        # Where the other designs lie on a sphere, they cannot predict its centre.
         radii, order = rows.features[checked].norm(dim=1).sort()
         if radii[0] < radii[1] / 4 and radii[-1] < ROUND * radii[1]:
             fit.held_out[order[0]] = torch.nan
