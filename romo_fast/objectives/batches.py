@@ -15,6 +15,7 @@ from romo_fast.objectives.fronts import margin_over
 from romo_fast.optimize import Objective
 
 LEAST_NOISE = 1e-4  # of a trial's variance, so that conditioning on it is stable
+ALIKE = 0.9  # designs whose errors correlate more are one trial, and wait until all others are taken
 
 
 def optimistic(merits: list[Predictor], weights: Tensor, boldness: Tensor) -> Objective:
@@ -47,16 +48,18 @@ class _Doubt:
     def __init__(self, merit: Predictor, designs: Tensor, noise: float, most: int) -> None:
         self.merit, self.belief, self.noise = merit, merit.belief(designs), noise + LEAST_NOISE
         self.variance = merit.covariance(self.belief, self.belief)
+        self.deviation = self.variance.clamp(min=1e-10).sqrt()
         self.factors, self.count = designs.new_empty(most, len(designs)), 0
 
-    def learn(self, design: int) -> None:
+    def learn(self, design: int) -> Tensor:
+        """Returns each candidate's correlation with the design, before any was picked."""
         known = self.factors[: self.count]
-        shared = (
-            self.merit.covariance(self.belief, self.belief[[design]]) - known[:, design] @ known
-        )
+        covariance = self.merit.covariance(self.belief, self.belief[[design]])
+        shared = covariance - known[:, design] @ known
         self.factors[self.count] = shared / (shared[design].clamp(min=0) + self.noise).sqrt()
         self.variance = self.variance - self.factors[self.count].square()
         self.count += 1
+        return covariance / (self.deviation * self.deviation[design])
 
 
 def pick(
@@ -77,7 +80,8 @@ def pick(
         _Doubt(m, designs, noise, pending + count) for m, noise in zip(merits, noises, strict=True)
     ]
     means = torch.stack([doubt.belief.mean for doubt in doubts], 1) - charges[:, None]
-    open_designs = torch.ones(len(designs), dtype=torch.bool)
+    crowding = designs.new_zeros(len(designs))  # how many picks each is like; infinite once picked
+    crowding[:pending] = torch.inf
     for turn in range(pending + count):
         chosen = turn
         if turn >= pending:
@@ -86,14 +90,11 @@ def pick(
                 worth = log_expected_improvement(means[:, 0], deviations[:, 0], reached.max())
             else:
                 worth = margin_over(means + deviations, reached[None])
-            yield (
-                chosen := int(
-                    worth.nan_to_num(-1e300).masked_fill(~open_designs, -torch.inf).argmax()
-                )
-            )
-        open_designs[chosen], reached = False, front_of(torch.cat([reached, means[[chosen]]]))
-        for doubt in doubts:
-            doubt.learn(chosen)
+            crowded = crowding > crowding.min()
+            chosen = int(worth.nan_to_num(-1e300).masked_fill(crowded, -torch.inf).argmax())
+            yield chosen
+        crowding += torch.stack([doubt.learn(chosen) for doubt in doubts]).amin(0) > ALIKE
+        crowding[chosen], reached = torch.inf, front_of(torch.cat([reached, means[[chosen]]]))
 
 
 def front_of(merits: Tensor) -> Tensor:

@@ -88,3 +88,11 @@ def test_a_first_design_keeps_its_constraints(caplog):
     assert len(few) == 3 and "Only 3 new designs" in caplog.text
     with pytest.raises(ValueError, match="finite"):
         rf.design(3, bounds={"a": (0, None)})
+
+
+def test_a_batch_around_a_known_best_is_no_row_of_replicates():
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 2))
+    model = rf.fit(x, -((x - 0.4) ** 2).sum(1) + rng.normal(0, 0.02, 200))
+    trials = model.propose(6)[[0, 1]].to_numpy()
+    assert np.sort(np.linalg.norm(trials[:, None] - trials, axis=2))[:, 1].min() > 0.02
