@@ -83,6 +83,7 @@ def improve(
         if options["model"]:
             model = rf.load(options["model"], options["device"])
         else:
+            assert table is not None
             options["fix"] = fixed_with_grid(options, table.columns)
             problem = problem_of(table, options, options["constraint"] or ())
             request = cli.request(options, problem.log.schema.names)

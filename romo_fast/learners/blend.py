@@ -31,7 +31,7 @@ LEARNERS: dict[str, type[Predictor]] = {
     "radial": Radial,
     "trees": Trees,
 }
-NEVER_FITTED = {"constant": Constant, "format1": Format1}
+NEVER_FITTED: dict[str, type[Predictor]] = {"constant": Constant, "format1": Format1}
 
 PARTS = 10  # weights are tried in tenths
 EVIDENCE = 0.25  # how much one checked row counts: held-out errors overlap, and are not normal

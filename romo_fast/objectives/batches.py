@@ -15,7 +15,7 @@ from romo_fast.objectives.fronts import margin_over
 from romo_fast.optimize import Objective
 
 LEAST_NOISE = 1e-4  # of a trial's variance, so that conditioning on it is stable
-ALIKE = 0.9  # designs whose errors correlate more are one trial, and wait until all others are taken
+ALIKE = 0.9  # designs whose errors correlate more are one trial, and wait for all others
 
 
 def optimistic(merits: list[Predictor], weights: Tensor, boldness: Tensor) -> Objective:

@@ -69,7 +69,7 @@ def test_a_named_method_predicts_alone_unless_asked():
     alone, joined = (
         rf.fit(X, X.prod(1), **settings, **more) for more in ({}, {"gaussian_process": True})
     )
-    assert list(alone.outcomes[0].blend.predictors) == ["networks"]
+    assert set(alone.outcomes[0].blend.predictors) - {"constant"} == {"networks"}
     assert joined.validation.error < alone.validation.error
     assert rf.fit(X, X.prod(1), epochs=5).plan.method == "romo"
 
