@@ -1,12 +1,10 @@
 import ast
 import io
 import json
-import logging
 import shlex
 import subprocess
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +22,6 @@ def romo(log, model, tmp_path, monkeypatch, capsys):
     """Runs a command line in a folder with log.csv and m.romo. Returns (status, out, err)."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ROMO_FAST_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
-    for name in ("romo_fast", "romo_fast.model"):
-        for attribute in ("handlers", "propagate", "level"):
-            monkeypatch.setattr(
-                logging.getLogger(name), attribute, getattr(logging.getLogger(name), attribute)
-            )
     log.to_csv("log.csv", index=False)
     model.save("m.romo")
 
