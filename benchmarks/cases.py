@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 import romo_fast as rf
 from benchmarks.timing import OUT
@@ -78,6 +77,20 @@ SEARCH = [
     Case("aap9112_Data_File_S1.xlsx", 5_504, 55, 256, 10, "inner"),
 ]
 
+# No constant was tuned on these.
+UNTUNED = [
+    Case("clustered", 7_000, 5, 333, 7),
+    Case("gaussian", 250_000, 20, 40, 25, "cosine"),
+    Case("one-hot", 9_000, 200, 77, 5),
+    Case("low rank", 60_000, 96, 700, 20, "inner"),
+    Case("decaying", 150_000, 400, 3, 10, "cosine"),
+    Case("steep", 12_000, 1536, 50, 30),
+    Case("gaussian", 1_500, 40, 9, 3),
+    Case("outliers", 80_000, 50, 1500, 15),
+    Case("gaussian", 8_000, 1000, 400, 50, "inner"),
+    Case("badly scaled", 400_000, 12, 12, 200),
+]
+
 BUILD = [
     Case("gaussian", 3_000, 3, 2048),
     Case("clustered", 1_000_000, 3, 2048),
@@ -123,6 +136,8 @@ SCALING = [
 def available(cases: list[Case]) -> list[Case]:
     """Without the cases on real data that is not at hand."""
     absent = {case.data for case in cases if "." in case.data and not (DATA / case.data).exists()}
+    if not find_spec("python_calamine"):
+        absent |= {case.data for case in cases if "." in case.data}
     if not EMBEDDINGS.exists() and not find_spec("sentence_transformers"):
         absent.add("sentences")
     return [case for case in cases if case.data not in absent]
@@ -168,6 +183,8 @@ def _generate(kind: str, count: int, width: int, rng: np.random.Generator) -> np
 
 def _real_table(name: str) -> np.ndarray:
     """Numbers standardised, and text of few levels one-hot. The pool keeps the file's order."""
+    import pandas as pd  # here, since the GPU benchmark runs without it
+
     table = rf.read_table(DATA / name, names=list("abcdefghijk") if name[:2] == "gt" else None)
     numbers = table.select_dtypes("number").fillna(0)
     text = table.select_dtypes(exclude="number")

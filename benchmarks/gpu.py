@@ -1,13 +1,17 @@
-"""Time the CUDA kernels against plain float32 torch on the same GPU.
+"""Time the CUDA kernels and the paper's ascent against plain float32 torch on the same GPU.
 
-    python -m benchmarks.gpu
+    python -m benchmarks.gpu [FOLDER] [--seed 0] [--rehearse]
 
-Prints Markdown tables, and writes gpu.json to benchmarks/out. It needs no peer library.
+Prints Markdown tables, and writes gpu.json to the folder. Every call is timed until the GPU has
+finished it. It needs only torch and NumPy.
 """
 
+import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,108 +19,101 @@ from torch import Tensor, nn
 
 import romo_fast as rf
 from benchmarks import cases
+from benchmarks.ascents import SHAPES, ascents, gaussian_log
 from benchmarks.cases import Case, pool_and_queries
 from benchmarks.plain_romo import torch_ridge
 from benchmarks.timing import OUT, median_seconds, print_header, print_row, print_summary
-from romo_fast.retrieval.ridge_op import ridge_op
+from romo_fast.methods import PAPER, fit_ensemble
+from romo_fast.methods.device import working_on
 from tests.retrieval import reference
 
-ASCENT = [  # the pools of Hartmann, TF Bind 8, CIO and Hopper
-    Case("gaussian", 3_000, 3, 100),
-    Case("gaussian", 6_480, 24, 128, 10, "inner"),
-    Case("gaussian", 30_000, 138, 256),
-    Case("gaussian", 540, 5126, 128, 10, "cosine"),
-]
-STEPS = 50
-
-# Ours through the public calls, ours through the unchecked ones, and plain torch.
-Contenders = tuple[Callable[[], object], Callable[[], object], Callable[[], object]]
+SIMILARITIES = {"tfbind8": "inner", "hopper": "cosine"}  # where the paper does not use RBF
+Race = tuple[dict[str, Any], Callable[[], object], Callable[[], object]]  # a shape, ours, torch's
 
 
 def plain_search(pool: Tensor, similarity: str) -> Callable[[Tensor, int], tuple[Tensor, Tensor]]:
-    rows = nn.functional.normalize(pool) if similarity == "cosine" else pool
+    columns = (nn.functional.normalize(pool) if similarity == "cosine" else pool).T
     if similarity == "rbf":
-        offset = -0.5 * rows.square().sum(1)
-        return lambda queries, k: torch.addmm(offset, queries, rows.T).topk(k)
-    return lambda queries, k: (queries @ rows.T).topk(k)
+        offset = -0.5 * pool.square().sum(1)
+        return lambda queries, k: torch.addmm(offset, queries, columns).topk(k)
+    return lambda queries, k: (queries @ columns).topk(k)
 
 
-plain_ridge = partial(torch_ridge, cholesky=False)
-RIDGES = rf.ridge_aggregate, lambda *tensors: ridge_op(*tensors, 0.1, 0), plain_ridge
+def search(case: Case, pool: Tensor, queries: Tensor) -> Race:
+    index, count = rf.Index(pool, case.similarity), max(1, min(8, 2**23 // pool.numel()))
+    answer = tuple(part[:count].numpy(force=True) for part in index.search(queries, case.k))
+    reference.assert_exact(index, pool.numpy(force=True), queries[:count].cpu(), case.k, answer)
+    calls = index.search, plain_search(pool, case.similarity)
+    return case._asdict(), *(partial(call, queries, case.k) for call in calls)
 
 
-def search(case: Case, pool: Tensor, queries: Tensor) -> Contenders:
-    index, few = rf.Index(pool, case.similarity), queries[: max(1, min(8, 2**24 // pool.numel()))]
-    answer = tuple(part[: len(few)].numpy(force=True) for part in index.search(queries, case.k))
-    reference.assert_exact(index, pool.numpy(force=True), few.numpy(force=True), case.k, answer)
-    calls = index.search, index.search_unchecked, plain_search(pool, case.similarity)
-    return tuple(partial(call, queries, case.k) for call in calls)
-
-
-def ridge(case: Case, pool: Tensor, queries: Tensor) -> Contenders:
+def ridge(case: Case, pool: Tensor, queries: Tensor) -> Race:
     ids = rf.Index(pool).search(queries, case.k)[1]
     inputs = queries.requires_grad_(), pool, pool[:, 0].contiguous(), ids
     upstream = torch.ones_like(queries), queries.new_ones(len(queries))
-    torch.testing.assert_close(rf.ridge_aggregate(*inputs), plain_ridge(*inputs), atol=0.01, rtol=0)
+    calls = rf.ridge_aggregate, partial(torch_ridge, cholesky=False)
+    torch.testing.assert_close(*(call(*inputs) for call in calls), atol=0.01, rtol=0)
 
     def step(aggregate: Callable) -> object:
         return torch.autograd.grad(aggregate(*inputs), queries, upstream)
 
-    return tuple(partial(step, aggregate) for aggregate in RIDGES)
+    return case._asdict(), *(partial(step, call) for call in calls)
 
 
-def ascent(case: Case, pool: Tensor, queries: Tensor) -> Contenders:
-    """Each step searches, aggregates, and climbs one small network that all contenders share."""
-    index, labels = rf.Index(pool, case.similarity), pool[:, 0].contiguous()
-    layers = nn.Linear(2 * case.width + 1, 64), nn.ReLU(), nn.Linear(64, 1)
-    network = nn.Sequential(*layers).to(pool.device).requires_grad_(False)
-
-    def climb(find: Callable, aggregate: Callable) -> Tensor:
-        x = queries
-        for _ in range(STEPS):
-            ids = find(x, case.k)[1]
-            moving = x.detach().requires_grad_()
-            rows, label = aggregate(moving, pool, labels, ids)
-            value = network(torch.cat([moving, rows, label[:, None]], 1)).sum()
-            x = x.add(torch.autograd.grad(value, moving)[0], alpha=0.01)
-        return x
-
-    finders = index.search, index.search_unchecked, plain_search(pool, case.similarity)
-    return tuple(partial(climb, *pair) for pair in zip(finders, RIDGES, strict=True))
+def ascent(task: str, width: int, steps: int, device: str) -> Race:
+    x, y, free = gaussian_log(task, device)
+    similarity, share = SIMILARITIES.get(task, "rbf"), 540 / 3200 if task == "hopper" else 0.3
+    settings = replace(
+        PAPER, hidden=(width,) * 2, epochs=1, similarity=similarity, pool_share=share
+    )
+    with working_on(x.device, gradients=True):
+        ensemble = fit_ensemble(x, y, free, settings, 0)[0]
+    shape = {"task": task, "networks": f"2 × {width}", "steps": steps}
+    return shape, *ascents(ensemble, x[: SHAPES[task][3]] + 0.1, free, steps)
 
 
-def seconds(call: Callable[[], object]) -> float:
-    return median_seconds(lambda: (call(), torch.cuda.synchronize()))
-
-
-def table(
-    prepare: Callable[..., Contenders], shapes: list[Case], target: int
-) -> list[dict[str, Any]]:
-    columns = "Public, ms", "Unchecked, ms", "torch, ms", "torch / unchecked"
-    print_header(f"{prepare.__name__}: the target is {target}x", *Case._fields, *columns)
-    records = []
-    for case in shapes:
-        pool, queries = (torch.from_numpy(rows).cuda() for rows in pool_and_queries(case, seed=0))
-        times = [seconds(call) for call in prepare(case, pool, queries)]
-        ratio = times[2] / times[1]
-        print_row(*case, *(f"{1e3 * time:.3f}" for time in times), f"{ratio:.1f}x")
-        records.append(case._asdict() | {"seconds": times, "ratio": ratio})
+def table(title: str, target: int, races: Iterator[Race], wait: Callable) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = []
+    for shape, *calls in races:
+        if not records:
+            print_header(f"{title}: the target is {target}x", *shape, "Ours, ms", "torch", "Ratio")
+        ours, theirs = (median_seconds(lambda c=c: (c(), wait()), brief=True) for c in calls)
+        print_row(
+            *shape.values(), f"{1e3 * ours:.3f}", f"{1e3 * theirs:.3f}", f"{theirs / ours:.1f}x"
+        )
+        records.append(shape | {"ours": ours, "torch": theirs, "ratio": theirs / ours})
     print_summary([record["ratio"] for record in records])
     return records
 
 
 def main() -> None:
-    machine = f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=OUT)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rehearse", action="store_true", help="a few small cases, on the CPU")
+    folder, seed, rehearse = vars(parser.parse_args()).values()
+    device, some = ("cpu", slice(2)) if rehearse else ("cuda", slice(None))
+    wait = (lambda: None) if rehearse else torch.cuda.current_stream().synchronize
+    machine = f"{'CPU' if rehearse else torch.cuda.get_device_name()}, torch {torch.__version__}"
     print(machine)
-    torch.manual_seed(0)
-    results = {
-        "machine": machine,
-        "search": table(search, cases.available(cases.SEARCH), target=2),
-        "ridge": table(ridge, cases.RIDGE, target=5),
-        "ascent": table(ascent, ASCENT, target=5),
+
+    embedded = cases.EMBEDDINGS.exists()  # making them needs a network
+
+    def races(race: Callable[..., Race], shapes: list[Case]) -> Iterator[Race]:
+        for case in [c for c in cases.available(shapes) if c.data != "sentences" or embedded][some]:
+            rows = pool_and_queries(case, seed)
+            yield race(case, *(torch.from_numpy(part).to(device) for part in rows))
+
+    climbs = [(task, width) for width in (128, 2048) for task in SHAPES][some]
+    tables = {
+        "search": (2, races(search, cases.SEARCH)),
+        "other search": (2, races(search, cases.UNTUNED)),
+        "ridge": (5, races(ridge, cases.RIDGE)),
+        "ascent": (5, (ascent(*climb, 5 if rehearse else 250, device) for climb in climbs)),
     }
-    OUT.mkdir(exist_ok=True)
-    (OUT / "gpu.json").write_text(json.dumps(results, indent=1))
+    results = {name: table(name, *given, wait) for name, given in tables.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "gpu.json").write_text(json.dumps({"machine": machine} | results, indent=1))
 
 
 if __name__ == "__main__":

@@ -12,21 +12,12 @@ from statistics import median
 
 import torch
 
+from benchmarks.ascents import SHAPES, ascents, gaussian_log
 from benchmarks.plain_romo import PlainRomo
 from benchmarks.timing import machine, print_header, print_row
 from romo_fast.methods import Ensemble, fit_ensemble
 from romo_fast.model.plan import plan_for
-from romo_fast.optimize.ascent import ascend
-from romo_fast.optimize.polytope import Polytope
 from romo_fast.tasks.paper import SETTINGS
-
-# The log's rows and features, the free features, and the starts.
-SHAPES = {
-    "hartmann": (10_000, 3, 2, 100),
-    "tfbind8": (32_898, 24, 21, 128),
-    "cio": (100_000, 138, 36, 256),
-    "hopper": (3200, 5126, 5100, 128),
-}
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -44,31 +35,22 @@ def race(ours: Callable[[], object], theirs: Callable[[], object]) -> tuple[floa
 
 
 def compare(task: str, hidden: tuple[int, ...], steps: int) -> None:
-    rows, width, movable, starts = SHAPES[task]
-    x = torch.randn(rows, width, generator=torch.Generator().manual_seed(0))
-    y, free = x[:, :3].sin().sum(1), torch.arange(width) < movable
+    x, y, free = gaussian_log(task)
     epochs = 20 if task == "hartmann" else 1 if hidden[0] > 128 else 3
     settings = plan_for("paper", **SETTINGS[task] | {"hidden": hidden, "epochs": epochs}).networks
-    trained = round(rows * (1 - settings.pool_share) * (1 - settings.valid_share))
+    trained = round(len(x) * (1 - settings.pool_share) * (1 - settings.valid_share))
     fitted: list[Ensemble] = []
     fits = race(
         lambda: fitted.append(fit_ensemble(x, y, free, settings, 0)[0]),
         lambda: PlainRomo(fitted[0]).fit(x[:trained], y[:trained]),
     )
 
-    start, plain = x[:starts] + 0.1, PlainRomo(fitted[0])
-    low, high = (torch.where(free, end, start) for end in (-4.0, 4.0))
-    box = Polytope(low, high, torch.empty(0, width), *torch.empty(2, starts, 0))
-    sizes = [settings.step * width**0.5] * steps
-    ascents = race(
-        lambda: ascend(fitted[0].slope(), start, box, sizes, lambda _: None),
-        lambda: plain.ascend(start, free, low, high, steps),
-    )
+    climbs = race(*ascents(fitted[0], x[: SHAPES[task][3]] + 0.1, free, steps))
     print_row(
         task,
         f"{len(hidden)} × {hidden[0]}",
-        *(f"{1e3 * t / steps:.2f}" for t in ascents),
-        f"{ascents[1] / ascents[0]:.2f}x",
+        *(f"{1e3 * t / steps:.2f}" for t in climbs),
+        f"{climbs[1] / climbs[0]:.2f}x",
         epochs,
         *(f"{t:.2f}" for t in fits),
         f"{fits[1] / fits[0]:.2f}x",

@@ -27,7 +27,7 @@ def sequential(networks: Networks) -> nn.Sequential:
     """The first member, with the same weights."""
     layers: list[nn.Module] = []
     for weight, bias in zip(networks.weights, networks.biases, strict=True):
-        layers += [linear := nn.Linear(*weight.shape[1:]), nn.ReLU()]
+        layers += [linear := nn.Linear(*weight.shape[1:], device=weight.device), nn.ReLU()]
         linear.load_state_dict({"weight": weight[0].T, "bias": bias[0, 0]})
     return nn.Sequential(*layers[:-1], nn.Flatten(0))
 
@@ -47,7 +47,7 @@ class PlainRomo:
         """x_aggr and y_aggr, side by side."""
         ids = torch.addmm(self.offset, x.detach(), self.keys.T).topk(self.settings.k).indices
         rows = nn.functional.embedding(ids, self.pool)
-        ridge = self.settings.ridge * torch.eye(self.settings.k, dtype=x.dtype)
+        ridge = self.settings.ridge * torch.eye(self.settings.k, dtype=x.dtype, device=x.device)
         v = torch.linalg.solve_ex(torch.baddbmm(ridge, rows, rows.mT), rows @ x[..., None]).result
         weights = (v / v.sum(1, keepdim=True)).mT
         return torch.cat([weights @ rows, weights @ self.labels[ids, None]], 2)[:, 0]

@@ -12,14 +12,19 @@ OUT = Path(__file__).parent / "out"
 SETTLE = 0.08  # seconds for the last library's idle threads to stop spinning
 
 
-def median_seconds(call: Callable[[], object], hopeless: float = float("inf")) -> float:
-    """The median of at least 3 warm calls and 0.1 s. One slower than `hopeless` is timed once."""
-    time.sleep(SETTLE)
+def median_seconds(
+    call: Callable[[], object], hopeless: float = float("inf"), brief: bool = False
+) -> float:
+    """The median of at least 3 warm calls and 0.1 s. One slower than `hopeless` is timed once.
+
+    A GPU's is `brief`: 0.03 s, with no pause in which its clock would drop.
+    """
+    time.sleep(0 if brief else SETTLE)
     first = _seconds(call)
     if first > max(hopeless, 0.1):
         return first
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.1:
+    while len(times) < 3 or sum(times) < (0.03 if brief else 0.1):
         times.append(_seconds(call))
     return statistics.median(times)
 

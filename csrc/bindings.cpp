@@ -132,6 +132,8 @@ PYBIND11_MODULE(_core, module) {
                      reinterpret_cast<cpu::CountThreads>(count_threads));
   });
   module.def("peak_operations", [](int64_t n) { return kernels->peak_operations(n); }, unlocked);
+  module.def("ridge_saved_size",
+             [](int64_t batch, int64_t k) { return ridge_saved_size(batch, k); });
   module.def("ridge_forward", ridge_forward, unlocked);
   module.def("ridge_backward", ridge_backward, unlocked);
   py::class_<cpu::Index>(module, "Index")

@@ -28,6 +28,11 @@ struct Ranking {
   // Keys that differ by more than this share of their size keep their order as ranks.
   ROMO_SHARED double resolution() const { return 0x1p-51 * static_cast<double>(id_mask + 1); }
 
+  // No row with a lower rank has a key above this.
+  ROMO_SHARED double key_above(double rank) const {
+    return rank + 2 * resolution() * absolute(rank);
+  }
+
   // These take a double and an int64_t, or vectors of them.
   template <bool kMayBeNegative = true, class Real, class Integer>
   ROMO_SHARED Real rank(Real key, Integer id) const {

@@ -28,7 +28,7 @@ template <class Real>
 struct RidgeSystem {
   int64_t k;
   Normalization normalization;
-  Real* matrix;    // Z Z' as a packed lower triangle; then L of L L', with its diagonal inverted
+  Real* matrix;    // Z Z' as a packed lower triangle; then its factor, with the diagonal inverted
   Real* solution;  // b; then v
   Real* weights;   // w
   Real* scale;     // 1 / denominator, or 0 where that vanishes and the weights are uniform
@@ -41,7 +41,7 @@ struct RidgeSystem {
         weights(solution + k),
         scale(weights + k) {}
 
-  // From Z Z' and b to the weights, by Cholesky. A GPU shares these steps among its threads.
+  // From Z Z' and b to the weights, by Cholesky. A GPU has its own `forward` and `backward`.
   ROMO_SHARED void forward(double ridge) const {
     const Real added = shift(ridge);
     for (int64_t j = 0; j < k; ++j) {
@@ -50,7 +50,15 @@ struct RidgeSystem {
       for (; i + 4 <= k; i += 4) eliminate<4>(i, j);
       for (; i < k; ++i) eliminate<1>(i, j);
     }
-    weigh();
+    solve(solution);
+    normalise();
+  }
+
+  // From the gradient of w to that of b, in place. Calling it a, the gradient of Z is
+  // -(a v' + v a') Z.
+  ROMO_SHARED void backward(Real* gradient) const {
+    normalise_backward(gradient);
+    solve(gradient);
   }
 
   // A ridge below the matrix's own rounding error is raised to it, so that no pivot can fail.
@@ -60,6 +68,33 @@ struct RidgeSystem {
     return larger(Real{} + ridge, 0x1p-50 * trace);
   }
 
+  // From v to w.
+  ROMO_SHARED void normalise() const {
+    Real total{}, magnitude{};
+    for (int64_t i = 0; i < k; ++i) {
+      total += solution[i];
+      magnitude += absolute(solution[i]);
+    }
+    if (normalization == Normalization::kL1) total = magnitude;
+    const auto defined = absolute(total) > 1e-12 * magnitude + 1e-300;
+    *scale = defined ? 1.0 / total : Real{};
+    for (int64_t i = 0; i < k; ++i) weights[i] = defined ? solution[i] * *scale : Real{} + 1.0 / k;
+  }
+
+  // From the gradient of w to that of v, in place.
+  ROMO_SHARED void normalise_backward(Real* gradient) const {
+    Real along_weights{};
+    for (int64_t i = 0; i < k; ++i) along_weights += gradient[i] * weights[i];
+    for (int64_t i = 0; i < k; ++i) {
+      Real shared = along_weights;
+      if (normalization == Normalization::kL1) {
+        shared = solution[i] > 0 ? shared : (solution[i] < 0 ? -shared : Real{});
+      }
+      gradient[i] = (gradient[i] - shared) * *scale;
+    }
+  }
+
+ private:
   // The diagonal entry of L's column j.
   ROMO_SHARED void pivot(int64_t j, Real shift) const {
     Real* row = matrix + triangle(j);
@@ -81,36 +116,6 @@ struct RidgeSystem {
     for (int r = 0; r < kRows; ++r) row[r][j] = sum[r] * pivot_row[j];
   }
 
-  // From L and b to the weights.
-  ROMO_SHARED void weigh() const {
-    solve(solution);
-    Real total{}, magnitude{};
-    for (int64_t i = 0; i < k; ++i) {
-      total += solution[i];
-      magnitude += absolute(solution[i]);
-    }
-    if (normalization == Normalization::kL1) total = magnitude;
-    const auto defined = absolute(total) > 1e-12 * magnitude + 1e-300;
-    *scale = defined ? 1.0 / total : Real{};
-    for (int64_t i = 0; i < k; ++i) weights[i] = defined ? solution[i] * *scale : Real{} + 1.0 / k;
-  }
-
-  // From the gradient of w to that of b, in place. Calling it a, the gradient of Z is
-  // -(a v' + v a') Z.
-  ROMO_SHARED void backward(Real* gradient) const {
-    Real along_weights{};
-    for (int64_t i = 0; i < k; ++i) along_weights += gradient[i] * weights[i];
-    for (int64_t i = 0; i < k; ++i) {
-      Real shared = along_weights;
-      if (normalization == Normalization::kL1) {
-        shared = solution[i] > 0 ? shared : (solution[i] < 0 ? -shared : Real{});
-      }
-      gradient[i] = (gradient[i] - shared) * *scale;
-    }
-    solve(gradient);
-  }
-
- private:
   // x <- (L L')^-1 x
   ROMO_SHARED void solve(Real* x) const {
     for (int64_t i = 0; i < k; ++i) {

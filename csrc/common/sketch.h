@@ -68,6 +68,37 @@ struct Levels {
   }
 };
 
+// Moves one row or query into the frame. `Real` is a double or a vector of them.
+struct Placement {
+  double scale, centred, unit;
+
+  template <class Real>
+  ROMO_SHARED Real operator()(Real x, Real centre) const {
+    return (x * scale - centred * centre) * unit;
+  }
+};
+
+// A frame, but for its centre's coordinates. Inverse lengths are of the row or query as given.
+struct Framing {
+  Similarity similarity;
+  double unit, centre_length;  // the latter in the frame's units
+
+  ROMO_SHARED Placement of_row(double inverse_length) const {
+    return {similarity == Similarity::kCosine ? inverse_length : 1, 1, unit};
+  }
+  ROMO_SHARED Placement of_query(double inverse_length) const {
+    if (similarity == Similarity::kInner) return {inverse_length, 0, 1};
+    return of_row(inverse_length);
+  }
+
+  // Only the inner product needs the query's product with the centre.
+  ROMO_SHARED Levels levels(int64_t width, double inverse_length, double with_centre) const {
+    const double blur = (width + 8) * 0x1p-48;
+    if (similarity != Similarity::kInner) return {similarity, unit, 0, blur};
+    return {similarity, unit * inverse_length, with_centre, blur * centre_length};
+  }
+};
+
 // One query's bounds. `Real` is a float or a vector of them, and `dot` the product of two codes.
 class Screen {
  public:

@@ -7,7 +7,6 @@
 namespace romo::cpu {
 namespace {
 
-// x -> (x * its scale - centre) * unit
 class Frame {
  public:
   Frame(const Pool& pool, double spread)
@@ -15,7 +14,7 @@ class Frame {
         stride(round_up(width, kFloats)),
         pool_(pool),
         centre_(width),
-        unit_(pool.similarity == Similarity::kCosine ? 1 : 1 / spread) {
+        framing_{pool.similarity, pool.similarity == Similarity::kCosine ? 1 : 1 / spread, 0} {
     // Column medians of a few rows. Any centre is correct; this one is not dragged by outliers.
     constexpr int kSample = 15;
     for (int64_t c = 0; c < width; c += kDoubles) {
@@ -29,37 +28,35 @@ class Frame {
       }
       for (int i = 0; i < columns.count; ++i) centre_[c + i] = sorted[kSample / 2][i];
     }
-    centre_length_ = unit_ * std::sqrt(squared_length({centre_.data(), 1, width, true}, 0));
+    const double squared = squared_length({centre_.data(), 1, width, true}, 0);
+    framing_.centre_length = framing_.unit * std::sqrt(squared);
   }
 
   // These write `stride` floats.
   void place_row(int64_t r, float* out) const {
-    place(pool_.rows, r, pool_.scale(r), 1, unit_, out);
+    place(pool_.rows, r, framing_.of_row(pool_.scale(r)), out);
   }
   void place_query(const Query& query, float* out) const {
-    const bool rbf = pool_.similarity == Similarity::kRbf;
-    const bool inner = pool_.similarity == Similarity::kInner;
-    place(query.values, 0, rbf ? 1 : query.inverse_length, !inner, inner ? 1 : unit_, out);
+    place(query.values, 0, framing_.of_query(query.inverse_length), out);
   }
 
   Levels levels(const Query& query) const {
-    const double blur = (width + 8) * 0x1p-48;
-    if (pool_.similarity != Similarity::kInner) return {pool_.similarity, unit_, 0, blur};
-    return {pool_.similarity, unit_ * query.inverse_length,
-            measure<false>(query.values, 0, centre_.data()), blur * centre_length_};
+    const bool inner = pool_.similarity == Similarity::kInner;
+    return framing_.levels(width, query.inverse_length,
+                           inner ? measure<false>(query.values, 0, centre_.data()) : 0);
   }
 
   const int64_t width, stride;
 
  private:
-  void place(Rows rows, int64_t r, double scale, double centred, double unit, float* out) const {
+  void place(Rows rows, int64_t r, Placement placement, float* out) const {
     store(out + stride - kFloats, Floats{});
     const double* centre = centre_.data();
     with_row(
         rows, r, ROMO_ROW(row) {
           for_columns(
               width, ROMO_COLUMNS(c) {
-                const Doubles x = (c.read(row) * scale - centred * c.read(centre)) * unit;
+                const Doubles x = placement(c.read(row), c.read(centre));
                 store(out + c.first, __builtin_convertvector(x, NarrowedDoubles));
               });
         });
@@ -67,7 +64,7 @@ class Frame {
 
   const Pool& pool_;
   std::vector<double> centre_;
-  double unit_, centre_length_;
+  Framing framing_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ struct Query {
 
   Query(Rows queries, int64_t number)
       : values(queries.slice(number, 1)),
-        inverse_length(cpu::inverse_length(checked_squared_length(queries, number, "queries"))) {}
+        inverse_length(romo::inverse_length(checked_squared_length(queries, number, "queries"))) {}
 };
 
 class Pool {

@@ -1,6 +1,7 @@
 // Exact measures of rows, in float64.
 #pragma once
 
+#include "common/arithmetic.h"
 #include "cpu/simd.h"
 
 namespace romo::cpu {
@@ -60,9 +61,6 @@ inline double squared_length(Rows rows, int64_t r) {
         return sum((totals[0] + totals[1]) + (totals[2] + totals[3]) + rest[0]);
       });
 }
-
-// 1 / length, and 0 for a zero vector, whose cosine is then 0.
-inline double inverse_length(double squared) { return squared > 0 ? 1 / std::sqrt(squared) : 0; }
 
 inline bool is_whole(Rows rows, int64_t r) {
   constexpr double kRounder = 0x1.8p52;  // adding it leaves no bits for a fraction

@@ -73,7 +73,7 @@ class Shortlist {
   __attribute__((noinline)) void narrow(Screen& screen) {
     best.trim();
     // A row yet to come loses a tie, so it must beat the worst key by a whole grain.
-    const double key = best.worst() + 2 * ranking_.resolution() * std::fabs(best.worst());
+    const double key = ranking_.key_above(best.worst());
     const float bar = best.worst() == kNoRank ? INFINITY : levels_.ceiling(key), cut = cut_;
     entry_ = bar < INFINITY && grain_ > 0 ? levels_.ceiling(key - 0.99 * grain_) : bar;
     const Memory memory = memory_;

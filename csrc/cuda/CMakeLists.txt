@@ -8,7 +8,8 @@ macro(give_up reason)
 endmacro()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(architectures 80-real 90)  # machine code for both, and PTX for later GPUs
+  # Machine code for the GPUs that torch serves, and PTX for later ones. That for 80 runs on 8x.
+  set(architectures 75-real 80-real 90-real 100-real 120)
 endif()
 
 include(CheckLanguage)
@@ -20,21 +21,21 @@ enable_language(CUDA)
 if(architectures)  # only now, since an old nvcc would not be enabled with them
   set(CMAKE_CUDA_ARCHITECTURES ${architectures})
 endif()
-set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 include(CheckSourceCompiles)
 set(CMAKE_REQUIRED_INCLUDES ${PROJECT_SOURCE_DIR}/csrc)
 check_source_compiles(CUDA [[
-  #include "cuda/select.cuh"
+  #include "cuda/best_k.cuh"
   __global__ void kernel() {}
-  int main() { return romo::cuda::launch(kernel, 1, 32, nullptr) != nullptr; }
+  int main() { return romo::cuda::launch(kernel, {1, 32, 0}, nullptr) != nullptr; }
 ]] ROMO_NVCC_BUILDS_A_KERNEL)
 if(NOT ROMO_NVCC_BUILDS_A_KERNEL)
   give_up("nvcc ${CMAKE_CUDA_COMPILER_VERSION} cannot build them; use CUDA 13 or later")
 endif()
 
 # A library of its own, with CUDA's runtime linked in. Only a call on CUDA tensors loads it.
-add_library(romo_cuda MODULE ridge.cu search.cu)
+add_library(romo_cuda MODULE device.cu ridge.cu search.cu)
 target_link_options(romo_cuda PRIVATE LINKER:--exclude-libs,ALL)  # torch has its own runtime
 install(TARGETS romo_cuda DESTINATION romo_fast)

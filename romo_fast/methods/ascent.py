@@ -1,6 +1,7 @@
 """The paper's search: plain gradient ascent on all free features, from the row itself."""
 
 from collections import deque
+from collections.abc import Callable
 from itertools import count
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from romo_fast.methods.device import working_on
 from romo_fast.methods.ensemble import Ensemble
+from romo_fast.methods.replay import Replay
+from romo_fast.methods.slope import DirectSlope
 from romo_fast.optimize import Effort, blocks_of
 from romo_fast.optimize.ascent import ascend
 from romo_fast.optimize.polytope import Polytope
@@ -34,7 +37,7 @@ def plain_ascent(
     path: deque[Tensor] = deque(maxlen=last)
 
     def record(x: Tensor) -> None:
-        path.append(x)
+        path.append(x.clone() if last else x)
         progress("Searching", next(done), len(blocks) * len(sizes))
 
     for part in (region[block] for block in blocks):
@@ -42,9 +45,23 @@ def plain_ascent(
         device = ensemble.pool.device
         polytope, own = _polytope(part, space).to(device), space.encode(part.own).to(device)
         with working_on(device):
-            best = ascend(ensemble.slope(), polytope.project(own), polytope, sizes, record)[0]
+            best = climb(ensemble, polytope.project(own), polytope, sizes, record)
         found.append(np.stack([settle(part, space.decode(x)) for x in (best, *path)], 1))
     return np.concatenate(found)
+
+
+def climb(
+    ensemble: Ensemble,
+    x: Tensor,
+    polytope: Polytope,
+    sizes: list[float],
+    on_step: Callable[[Tensor], None],
+) -> Tensor:
+    """Each path's best point. No graph holds a user's own network, which may branch on values."""
+    slope = ensemble.slope()
+    if x.is_cuda and isinstance(slope, DirectSlope):
+        return ascend(slope, x, polytope, sizes, on_step, runner=Replay)[0]
+    return ascend(slope, x, polytope, sizes, on_step)[0]
 
 
 def _polytope(region: Region, space: Space) -> Polytope:

@@ -8,6 +8,8 @@ from torch import Tensor
 from romo_fast.optimize.polytope import Polytope
 
 Slope = Callable[[Tensor], tuple[Tensor, Tensor]]  # from points to their values and gradients
+State = tuple[Tensor, Tensor, Tensor]  # the points, and the best points so far with their values
+Step = Callable[..., State]  # from a size and a state
 
 MOMENTUM = 0.6
 PROBE = 0.02  # the length of the trial step that finds which directions the constraints leave open
@@ -29,17 +31,26 @@ def ascend(
     sizes: Iterable[float],
     on_step: Callable[[Tensor], None],
     heading: Callable[[Tensor, Tensor], Tensor] = lambda x, gradient: gradient,
+    runner: Callable[[Step], Step] = lambda step: step,
 ) -> tuple[Tensor, Tensor]:
-    """Step by each size times heading(x, gradient). Returns each path's best point and value."""
-    best, best_values = x, torch.full_like(x[:, 0], -torch.inf)
-    for size in (*sizes, None):
+    """Step by each size times heading(x, gradient). Returns each path's best point and value.
+
+    The `runner` may stand in for the step, and reuse its tensors: `on_step` copies what it keeps.
+    """
+
+    @runner
+    def step(size: float | None, x: Tensor, best: Tensor, best_values: Tensor) -> State:
         values, gradient = slope(x)
         best = torch.where((values > best_values)[:, None], x, best)
-        best_values = torch.fmax(values, best_values)
         if size is not None:
             x = polytope.project(torch.add(x, heading(x, gradient.nan_to_num()), alpha=size))
-            on_step(x)
-    return best, best_values
+        return x, best, torch.fmax(values, best_values)
+
+    state: State = x, x, torch.full_like(x[:, 0], -torch.inf)
+    for size in sizes:
+        state = step(size, *state)
+        on_step(state[0])
+    return step(None, *state)[1:]
 
 
 class Steering:

@@ -53,6 +53,16 @@ def float_dtype(values: Tensor) -> torch.dtype:
     return torch.float32 if values.dtype.itemsize <= 2 else torch.float64
 
 
+def float_tensor(values: Any, name: str, device: torch.device) -> Tensor:
+    """As `float_array`, on that device."""
+    if not (isinstance(values, Tensor) and values.dtype is torch.float32):
+        values = real_tensor(values, name)
+        values = values.to(torch.promote_types(float_dtype(values), torch.float32))
+    if values.requires_grad:
+        values = values.detach()
+    return (values if values.device == device else values.to(device)).contiguous()
+
+
 def id_array(values: Any, name: str) -> np.ndarray:
     values = real_array(values, name) if isinstance(values, Tensor) else np.asarray(values)
     if values.size and values.dtype.kind not in "iu":
@@ -60,14 +70,15 @@ def id_array(values: Any, name: str) -> np.ndarray:
     return values.astype(np.int64, order="C")
 
 
-def mask_array(values: Any, name: str, length: int) -> np.ndarray:
-    values = real_array(values, name)
-    if values.dtype != np.bool_:
+def mask(values: Any, name: str, length: int, device: torch.device | None) -> Any:
+    """A tensor on the device, or without one an array."""
+    values = real_tensor(values, name).to(device) if device else real_array(values, name)
+    if values.dtype != (torch.bool if device else np.bool_):
         raise TypeError(f"{name} must hold a boolean for each id, not {values.dtype}")
     if values.shape != (length,):
         raise ValueError(
             f"{name} must hold a boolean for each of the {length} ids, removed ones included, "
-            f"but its shape is {values.shape}"
+            f"but its shape is {tuple(values.shape)}"
         )
     return values
 

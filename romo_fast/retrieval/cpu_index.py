@@ -109,9 +109,7 @@ class CpuIndex:
         found = [part.places_of(ids) for part in self.parts]
         if sum(map(len, found)) < len(ids):
             present = [part.ids_at(places) for part, places in zip(self.parts, found, strict=True)]
-            absent = np.setdiff1d(ids, np.concatenate([ids[:0], *present]))[0]
-            reason = "was already removed" if 0 <= absent < self.next_id else "is out of range"
-            raise ValueError(f"id {absent} {reason}, so nothing has been removed")
+            refuse_absent(ids, np.concatenate([ids[:0], *present]), self.next_id)
         parts, marks = [], []
         for part, places in zip(self.parts, found, strict=True):
             removals = part.removals + len(places)
@@ -154,6 +152,12 @@ class CpuIndex:
         if first < len(parts) - 1:
             parts[first:] = _part(*_joined(parts[first:]), self.similarity)
         return CpuIndex(parts, next_id, self.similarity, self.sigma)
+
+
+def refuse_absent(ids: np.ndarray, present: np.ndarray, next_id: int) -> None:
+    if len(absent := np.setdiff1d(ids, present, assume_unique=True)):
+        reason = "was already removed" if 0 <= absent[0] < next_id else "is out of range"
+        raise ValueError(f"id {absent[0]} {reason}, so nothing has been removed")
 
 
 def _part(rows: np.ndarray, ids: range | np.ndarray, similarity: int) -> list[Part]:

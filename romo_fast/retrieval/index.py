@@ -13,10 +13,9 @@ import torch
 from torch import Tensor
 
 from romo_fast.retrieval import index_file, search_op
-from romo_fast.retrieval.arrays import float_array, id_array, mask_array, real_tensor
+from romo_fast.retrieval.arrays import float_array, float_tensor, id_array, mask
 from romo_fast.retrieval.cpu_index import CpuIndex
 from romo_fast.retrieval.cuda_index import CudaIndex
-from romo_fast.retrieval.cuda_library import refuse_non_finite
 from romo_fast.retrieval.faiss_index import FaissIndex
 from romo_fast.retrieval.native import core
 
@@ -53,7 +52,7 @@ class Index:
         factory: str | None = None,
     ) -> None:
         on_gpu = backend == "native" and isinstance(pool, Tensor) and pool.is_cuda
-        pool = real_tensor(pool.detach(), "pool") if on_gpu else float_array(pool, "pool")
+        pool = float_tensor(pool, "pool", pool.device) if on_gpu else float_array(pool, "pool")
         if pool.ndim != 2 or 0 in pool.shape:
             raise ValueError(
                 f"pool must be a non-empty 2-D array, but its shape is {tuple(pool.shape)}"
@@ -80,14 +79,14 @@ class Index:
             raise ValueError("factory needs backend='faiss'")
         _check_limits(*rows.shape)
         self.similarity, self.backend, self.factory = similarity, backend, factory
-        self._width, self._on_gpu = rows.shape[1], isinstance(rows, Tensor)
+        self._width = rows.shape[1]
+        self._device = rows.device if isinstance(rows, Tensor) else None  # if it is a GPU
         scoring = SIMILARITIES[similarity], (sigma and float(sigma)) if similarity == "rbf" else 0.0
         if backend == "faiss":
             self._current = _Current(FaissIndex(rows, similarity, factory))
-        elif self._on_gpu:
-            self._current = _Current(CudaIndex(rows, *scoring))
         else:
-            self._current = _Current(CpuIndex.build(rows, ids, next_id, *scoring))
+            kind = CudaIndex if self._device else CpuIndex
+            self._current = _Current(kind.build(rows, ids, next_id, *scoring))
         self._tracked: tuple[Any, Any] = None, None  # an engine, and what stands in for it
         self._handle = search_op.register(self)
 
@@ -109,7 +108,8 @@ class Index:
         gradient flows.
         """
         if type(queries) is np.ndarray or not isinstance(queries, Tensor):
-            return self._search(queries, k, exclude, allow)
+            answer = self._search(queries, k, exclude, allow)
+            return (answer[0].cpu().numpy(), answer[1].cpu().numpy()) if self._device else answer
         if search_op.is_needed():
             return search_op.search(self._handle, queries, k, exclude, allow, checked=True)
         return self._search_tensor(queries, k, exclude, allow, checked=True)
@@ -117,9 +117,10 @@ class Index:
     def search_unchecked(self, queries: Tensor, k: int = 10) -> tuple[Tensor, Tensor]:
         """`search` for inner loops, on the index's device: on a GPU, the host never waits.
 
-        There, a query that is not finite gets the first k rows. On the CPU it still raises.
+        There, a query that is not finite gets the first k rows, with scores of NaN. On the CPU it
+        still raises.
         """
-        if not self._on_gpu:
+        if not self._device:
             return self.search(queries, k)
         if search_op.is_needed():
             return search_op.search(self._handle, queries, k, None, None, checked=False)
@@ -127,12 +128,12 @@ class Index:
 
     def add(self, rows: Any) -> Any:
         """Adds a 2-D array of rows, and returns their ids."""
-        self._need_native_cpu("add")
-        values = float_array(rows, "rows")
+        self._need_native("add")
+        values = self._floats(rows, "rows")
         if values.shape[1:] != (self._width,):
             raise ValueError(
                 f"rows must be 2-D with the pool's width of {self._width} columns, "
-                f"but their shape is {values.shape}"
+                f"but their shape is {tuple(values.shape)}"
             )
         with self._current.lock:
             before = self._current.engine
@@ -143,7 +144,7 @@ class Index:
 
     def remove(self, ids: Any) -> None:
         """Removes these rows, or none if one is not there. Their ids are never used again."""
-        self._need_native_cpu("remove")
+        self._need_native("remove")
         ids = np.unique(id_array(ids, "ids"))
         with self._current.lock:
             self._current.engine = self._current.engine.removed(ids)
@@ -163,60 +164,56 @@ class Index:
         index_file.write(path, float_array(rows, "pool"), *rest)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Index:
-        """Reads what `save` wrote, onto the CPU. It runs no code from the file."""
-        return index_file.read(path, _restore)
+    def load(cls, path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Index:
+        """Reads what `save` wrote, onto that device. It runs no code from the file."""
+        index = index_file.read(path, _restore)
+        if torch.device(device).type == "cpu":
+            return index
+        index._need_native("device")
+        rows, *rest = index._state()
+        return _restore(torch.as_tensor(rows, device=device), *rest)
 
     def _search_tensor(
         self, queries: Tensor, k: int, exclude: Any, allow: Any, checked: bool
     ) -> tuple[Tensor, Tensor]:
-        if self._on_gpu:
-            scores, ids = self._search_on_gpu(queries, k, exclude, allow, checked)
-        else:
-            scores, ids = map(torch.from_numpy, self._search(queries, k, exclude, allow))
-            if queries.is_cpu:
-                return scores, ids
+        answer = self._search(queries, k, exclude, allow, checked)
+        scores, ids = answer if self._device else map(torch.from_numpy, answer)
+        if queries.device == self._device if self._device else queries.is_cpu:
+            return scores, ids
         return scores.to(queries.device), ids.to(queries.device)
 
-    def _search(self, queries: Any, k: int, exclude: Any, allow: Any) -> tuple[Any, Any]:
-        if self._on_gpu:
-            scores, ids = self._search_on_gpu(queries, k, exclude, allow, checked=True)
-            return scores.numpy(force=True), ids.numpy(force=True)
-        engine, rows = self._engine(), float_array(queries, "queries")
-        exclude = self._check(engine, rows.shape, k, exclude)
+    def _search(
+        self, queries: Any, k: int, exclude: Any, allow: Any, checked: bool = True
+    ) -> tuple[Any, Any]:
+        """The answer is in tensors on a GPU, and otherwise in arrays."""
+        engine, rows = self._engine(), self._floats(queries, "queries")
+        exclude, k = self._check(engine, rows.shape, k, exclude), int(k)
         if exclude is None and allow is None and rows.ndim == 2:
-            return engine.search(rows, k, None)
+            return engine.search(rows, k, None) if checked else engine.search_unchecked(rows, k)
         if allow is not None:
-            self._need_native_cpu("allow")
-            allow = mask_array(allow, "allow", engine.next_id)
-        wanted = min(int(k) + (exclude is not None), engine.size)
-        scores, ids = engine.search(rows.reshape(-1, self._width), wanted, allow)
-        kept = ids != exclude[:, None] if exclude is not None else None
-        if ids.shape[1] < k or (kept is not None and ids.shape[1] == k and not kept.all()):
-            raise ValueError(
-                f"k is {k}, but only {ids.shape[1]} rows are allowed"
-                + ("" if ids.shape[1] < k else ", less the one excluded")
-            )
-        if kept is not None:
-            kept &= kept.cumsum(1) <= k
-            scores, ids = scores[kept], ids[kept]
+            self._need_native("allow")
+            allow = mask(allow, "allow", engine.next_id, self._device)
+        flat, wanted = rows.reshape(-1, self._width), min(k + (exclude is not None), engine.size)
+        answer = engine.search(flat, wanted, allow) if checked else engine.search_unchecked(flat, k)
+        scores, ids = answer if exclude is None else self._without(exclude, k, *answer)
+        if ids.shape[1] < k:
+            raise ValueError(f"k is {k}, but only {ids.shape[1]} rows are allowed")
         return scores.reshape(*rows.shape[:-1], k), ids.reshape(*rows.shape[:-1], k)
 
-    def _search_on_gpu(
-        self, queries: Any, k: int, exclude: Any, allow: Any, checked: bool
-    ) -> tuple[Tensor, Tensor]:
-        if allow is not None:
-            self._need_native_cpu("allow")
-        engine = self._engine()
-        rows = real_tensor(queries, "queries").detach().to(engine.device)
-        if (exclude := self._check(engine, rows.shape, k, exclude)) is not None:
-            if k == engine.size:
-                raise ValueError(f"k is {k}, but the pool has {k} rows, less the one excluded")
-            exclude = torch.tensor(exclude, device=rows.device)
-        scores, ids = engine.search(flat := rows.reshape(-1, self._width), k, exclude)
-        if checked:
-            refuse_non_finite(flat, "queries")
-        return scores.view(*rows.shape[:-1], k), ids.view(*rows.shape[:-1], k)
+    def _without(self, exclude: np.ndarray, k: int, scores: Any, ids: Any) -> tuple[Any, Any]:
+        """The first k of each answer that are not its excluded id."""
+        if ids.shape[1] < k:
+            return scores, ids
+        kept = ids != (ids.new_tensor(exclude) if self._device else exclude)[:, None]
+        if ids.shape[1] == k and not kept.all():
+            raise ValueError(f"k is {k}, but only {k} rows are allowed, less the one excluded")
+        kept &= kept.cumsum(1) <= k
+        return scores[kept].reshape(-1, k), ids[kept].reshape(-1, k)
+
+    def _floats(self, values: Any, name: str) -> Any:
+        if self._device:
+            return float_tensor(values, name, self._device)
+        return float_array(values, name)
 
     def _check(self, engine: Any, shape: tuple[int, ...], k: int, exclude: Any) -> Any:
         """Refuses a request that does not fit the pool. Returns `exclude` as a flat array."""
@@ -245,18 +242,17 @@ class Index:
         engine = self._current.engine
         return self._tracked[1] if engine is self._tracked[0] else engine
 
-    def _need_native_cpu(self, feature: str) -> None:
-        if self._on_gpu or self.backend != "native":
+    def _need_native(self, feature: str) -> None:
+        if self.backend != "native":
             raise NotImplementedError(
-                f"`{feature}` is not available {'on a GPU' if self._on_gpu else 'with FAISS'}: "
-                "use a native index of rows on the CPU"
+                f"`{feature}` is not available with FAISS: use a native index"
             )
 
     def _state(self) -> tuple[Any, np.ndarray, dict[str, Any]]:
         engine = self._current.engine
         empty = np.empty((0, self._width), np.float32), np.empty(0, np.int64)
         settings = {name: getattr(self, name) for name in index_file.SETTINGS}
-        rows, ids = engine.contents() if engine.size else empty
+        rows, ids = engine.contents() if engine.size or self._device else empty
         return rows, ids, settings | {"next_id": engine.next_id}
 
     @property

@@ -9,7 +9,7 @@ from torch.func import debug_unwrap
 
 from romo_fast.retrieval import forks
 from romo_fast.retrieval.arrays import float_dtype, id_tensor, real_tensor
-from romo_fast.retrieval.cuda_library import refuse_non_finite
+from romo_fast.retrieval.cuda_library import gpu_of, refuse_non_finite
 from romo_fast.retrieval.ridge_op import NORMALIZATIONS, check_shapes, ridge_op
 from romo_fast.retrieval.ridge_torch import is_transformed, ridge_in_torch, weighted_labels
 
@@ -46,7 +46,7 @@ def _solve(queries: Any, pool: Any, labels: Any, ids: Any, ridge: float, normali
         raise ValueError(f"ridge must be positive and finite, not {ridge}")
     settings = float(ridge), NORMALIZATIONS.index(normalize)
     if _suits_the_kernels(queries, pool, labels, ids):
-        return ridge_op(queries, pool, labels, ids, *settings)
+        return _checked_op(queries, pool, labels, ids, settings)
     with forks.serial_if_forked():
         rows, pool = real_tensor(queries, "queries"), real_tensor(pool, "pool")
         labels = None if labels is None else real_tensor(labels, "labels")
@@ -62,7 +62,6 @@ def _suits_the_kernels(queries: Any, pool: Any, labels: Any, ids: Any) -> bool:
         type(queries) is type(pool) is type(ids) is Tensor
         and queries.dtype is pool.dtype is torch.float32
         and ids.dtype is torch.int64
-        and queries.is_cpu
         and queries.ndim == 2
         and queries.is_contiguous()
         and pool.is_contiguous()
@@ -96,7 +95,7 @@ def _solve_tensors(
         first, y = ridge_in_torch(queries, pool, labels, ids, *settings)
     else:
         first, y = _run_kernels(queries, pool, labels, ids, settings)
-        checked &= not queries.is_cpu or y.ndim > 1  # or else the kernels have checked
+        checked &= y.ndim > 1  # or else the kernels have checked
     results = (first,) if labels is None else (first, y)
     if checked and not all(debug_unwrap(result).isfinite().all() for result in results):
         _refuse_bad_values(queries, pool, labels, ids)
@@ -109,11 +108,24 @@ def _run_kernels(
     queries, pool = queries.float().contiguous(), pool.float().contiguous()
     if labels is None or labels.ndim == 1:
         labels = None if labels is None else labels.float().contiguous()
-        return ridge_op(queries, pool, labels, ids, *settings)
+        return _checked_op(queries, pool, labels, ids, settings)
     if not torch.compiler.is_compiling():
         _refuse_bad_ids(ids, len(pool))
     x = ridge_op(queries, pool, pool.new_zeros(len(pool)), ids, *settings)[0]
     return x, weighted_labels(ridge_op(queries, pool, None, ids, *settings)[0], labels, ids)
+
+
+def _checked_op(
+    queries: Tensor, pool: Tensor, labels: Tensor | None, ids: Tensor, settings: tuple[float, int]
+) -> tuple[Tensor, Tensor]:
+    if queries.is_cpu or torch.compiler.is_compiling():
+        return ridge_op(queries, pool, labels, ids, *settings)
+    gpu = gpu_of(queries.device)
+    alarm = gpu.alarm.value
+    results = ridge_op(queries, pool, labels, ids, *settings)
+    if gpu.alarmed(alarm):
+        _refuse_bad_values(queries, pool, labels, ids)
+    return results
 
 
 def _refuse_bad_ids(ids: Tensor, rows: int) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from romo_fast.retrieval import cuda_ridge, forks
+from romo_fast.retrieval.cuda_check import checked_gpu
 from romo_fast.retrieval.native import core
 from romo_fast.retrieval.ridge_torch import is_transformed, ridge_in_torch
 
@@ -79,13 +80,13 @@ def _outputs(labels: Tensor | None, first: Tensor | None, y: Tensor | None) -> t
     return (_address(first), 0, 0) if labels is None else (0, _address(first), _address(y))
 
 
-def _checked_address(tensor: Tensor, dtype: torch.dtype, on_cpu: bool) -> int:
+def _checked_address(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> int:
     """The kernels read raw memory."""
-    if tensor.is_cpu != on_cpu:
-        raise ValueError("only some of the tensors are on the CPU: move them to one device")
+    if tensor.device != device:
+        raise ValueError(f"tensors are on both {device} and {tensor.device}: move them to one")
     if tensor.dtype is not dtype or not tensor.is_contiguous():
         raise ValueError("the ridge operator takes contiguous float32 tensors and int64 ids")
-    if not (address := tensor.data_ptr()) and on_cpu and tensor.numel():
+    if not (address := tensor.data_ptr()) and tensor.numel():
         raise ValueError("the ridge functions need plain tensors that hold their own values")
     return address
 
@@ -101,12 +102,12 @@ def _refuse_tangents(values: Sequence[Any]) -> None:
 
 def _checked_problem(inputs: Sequence[Any], saved: Tensor) -> Any:
     queries, pool, labels, ids, ridge, normalization = inputs
-    on_cpu, (batch, k), (rows, width) = queries.is_cpu, ids.shape, pool.shape
+    device, (batch, k), (rows, width) = queries.device, ids.shape, pool.shape
     addresses = (
-        _checked_address(queries, torch.float32, on_cpu),
-        _checked_address(pool, torch.float32, on_cpu),
-        0 if labels is None else _checked_address(labels, torch.float32, on_cpu),
-        _checked_address(ids, torch.int64, on_cpu),
+        _checked_address(queries, torch.float32, device),
+        _checked_address(pool, torch.float32, device),
+        0 if labels is None else _checked_address(labels, torch.float32, device),
+        _checked_address(ids, torch.int64, device),
         saved.data_ptr(),
     )
     return addresses, (batch, rows, width, k), ridge, normalization
@@ -119,7 +120,7 @@ def _forward(*inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
     if inputs[0].is_cpu:
         core.ridge_forward(problem, _outputs(inputs[2], first, y))
     else:
-        cuda_ridge.forward(inputs, saved, first, y)
+        cuda_ridge.forward(checked_gpu(saved.device), problem, _outputs(inputs[2], first, y))
     return first, y, saved
 
 
@@ -143,10 +144,11 @@ def _backward(*arguments: Any) -> list[Tensor]:
             d_y if d_y is None else d_y.contiguous(),
         )
         gradients = _allocate_gradients(*arguments)
+    given = _outputs(inputs[2], *upstream)
     if inputs[0].is_cpu:
-        core.ridge_backward(problem, _outputs(inputs[2], *upstream), [*map(_address, gradients)])
+        core.ridge_backward(problem, given, [*map(_address, gradients)])
     else:
-        cuda_ridge.backward(inputs, saved, upstream, gradients)
+        cuda_ridge.backward(checked_gpu(saved.device), problem, given, inputs[3], gradients)
     return [gradient for gradient in gradients if gradient is not None]
 
 

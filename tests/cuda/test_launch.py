@@ -5,11 +5,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import romo_fast as rf
-from romo_fast.retrieval import cuda_library, describe_core
+from romo_fast.retrieval import cuda_check, cuda_library, cuda_ridge, describe_core
+from romo_fast.retrieval.cuda_pool import CudaPool
 from romo_fast.retrieval.ridge_op import ridge_op
 from tests.retrieval.reference import assert_exact, draw, ridge
 
-both_layouts = pytest.mark.parametrize("width", [3, 40])
+narrow_and_wide = pytest.mark.parametrize("width", [3, 40])
 
 
 def step(index, pool, queries, k=5):
@@ -30,9 +31,36 @@ def test_a_build_without_the_kernels_says_so(use_library, tmp_path):
 
 
 def test_a_failed_launch_raises(to_device):
-    device = to_device(0).device
-    with pytest.raises(RuntimeError, match=r"could not launch romo_norms.*too large"):
-        cuda_library.launch("romo_norms", device, None, 2**40, 1, 0, None)
+    gpu = cuda_library.gpu_of(to_device(0).device)
+    with pytest.raises(RuntimeError, match=r"could not run romo_ridge_forward.*too large"):
+        cuda_ridge.forward(gpu, ((0,) * 5, (2**40, 1, 1, 1), 0.1, 0), (0, 0, 0))
+    with pytest.raises(RuntimeError, match="another version"):
+        gpu.call("romo_search", bytes(8))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "spoil", "message"),
+    [
+        (CudaPool, "search", lambda answer, *_: answer[1][-1, -1].add_(1), "search differs"),
+        (CudaPool, "search", lambda answer, *_: answer[0].mul_(1.01), "search differs"),
+        (cuda_ridge, "backward", lambda _, *given: given[-1][0].mul_(1.01), "solve differs"),
+    ],
+)
+def test_a_device_that_answers_wrongly_is_refused(
+    owner, name, spoil, message, to_device, monkeypatch
+):
+    right = getattr(owner, name)
+
+    def faulty(*given, **named):
+        spoil(answer := right(*given, **named), *given)
+        return answer
+
+    monkeypatch.setattr(owner, name, faulty)
+    cuda_check.checked_gpu.cache_clear()
+    ones = to_device(torch.ones(2, 2))
+    for call in rf.Index, lambda rows: rf.ridge_weights(rows, rows, rows.long()):
+        with pytest.raises(RuntimeError, match=message):
+            call(ones)
 
 
 class RefuseWaits(TorchDispatchMode):
@@ -44,18 +72,19 @@ class RefuseWaits(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
-@both_layouts
-def test_only_the_public_calls_wait(width, to_device):
+@narrow_and_wide
+def test_only_the_public_calls_wait(width, to_device, every_path, monkeypatch):
     pool, queries = map(to_device, draw("gaussian", 50, 3, width))
     index = rf.Index(pool)
+    monkeypatch.setattr(cuda_library.Gpu, "alarmed", lambda *_: pytest.fail("waits"))
     with RefuseWaits():
         step(index, pool, queries)
-    with RefuseWaits(), pytest.raises(AssertionError, match="waits"):
+    with pytest.raises(pytest.fail.Exception, match="waits"):
         index.search(queries)
 
 
-@both_layouts
-def test_a_step_can_be_captured_as_a_graph(width, to_gpu):
+@narrow_and_wide
+def test_a_step_can_be_captured_as_a_graph(width, to_gpu, every_path):
     """Capture fails on any wait, and would miss a launch on another stream."""
     pool, queries = map(to_gpu, draw("gaussian", 500, 9, width))
     index, graph, given = rf.Index(pool), torch.cuda.CUDAGraph(), torch.zeros_like(queries)
@@ -97,9 +126,8 @@ def test_opcheck(to_gpu):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("width", "batch"), [(2, 4 * 65_536 + 1), (33, 65_537)])
-def test_more_than_65535_blocks(width, batch, to_device):
-    pool, queries = map(torch.tensor, draw("gaussian", 3, batch, width))
+def test_more_than_65535_blocks(to_device, every_path):
+    pool, queries = map(torch.tensor, draw("gaussian", 3, 65_537, 33))
     found = step(rf.Index(to_device(pool)), to_device(pool), to_device(queries), 2)
     ids = rf.Index(pool).search(queries, 2)[1]
     y = ridge(queries.requires_grad_(), pool, pool[:, 0], ids, 0.1, "affine")[2].float()

@@ -1,7 +1,6 @@
 """Plain float64 versions of the kernels, and awkward data to compare them on."""
 
 import numpy as np
-import pytest
 import torch
 
 SIMILARITIES = ["rbf", "inner", "cosine"]
@@ -48,12 +47,6 @@ def assert_exact(index, pool, queries, k, answer=None, allowed=slice(None)):
     with np.errstate(over="ignore"):
         wanted = wanted.astype(np.float32)
     np.testing.assert_allclose(scores, wanted, rtol=2e-5, atol=floor + 1e-37)
-
-
-def assert_refuses_changes(index, pool, reason):
-    for call in (index.add, index.remove, lambda rows: index.search(rows, allow=[True] * 50)):
-        with pytest.raises(NotImplementedError, match=reason):
-            call(pool)
 
 
 def _with_outliers(rng, n, d):

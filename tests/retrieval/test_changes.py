@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
-from safetensors.numpy import save_file
 
 import romo_fast as rf
 from romo_fast.retrieval import cpu_index, index_file
@@ -17,7 +15,6 @@ from tests.retrieval.reference import (
     DATA,
     SIMILARITIES,
     assert_exact,
-    assert_refuses_changes,
     draw,
     keys,
 )
@@ -28,14 +25,18 @@ every_instruction_set = pytest.mark.usefixtures("instruction_set")
 @every_instruction_set
 @pytest.mark.parametrize("seed", range(16))
 def test_random_changes_masks_and_searches_match_a_float64_scan(seed, tmp_path):
+    assert_random_changes_are_exact(seed, tmp_path, most_rows=3000, steps=30)
+
+
+def assert_random_changes_are_exact(seed, tmp_path, most_rows, steps):
     rng = np.random.default_rng(seed)
     similarity, width = [*SIMILARITIES, "euclidean"][seed % 4], [2, 5, 33, 70][seed // 4]
     dtype = rng.choice([np.float32, np.float64])
     rows = DATA[rng.choice(list(DATA))](rng, 20_000, width).astype(dtype)
-    present = np.arange(len(rows)) < rng.integers(1, 3000)
+    present = np.arange(len(rows)) < rng.integers(1, most_rows)
     index = rf.Index(rows[present], similarity)
     view = index.tracking()
-    for _ in range(30):
+    for _ in range(steps):
         count, end = int(np.exp(rng.uniform(0, 6.3))), index.next_id
         match rng.choice(["add", "remove", "reload"], p=[0.45, 0.45, 0.1]):
             case "add":
@@ -173,7 +174,9 @@ def test_faiss_is_saved_but_refuses_changes(tmp_path):
     rf.Index(pool, "inner", backend="faiss", factory="HNSW8").save(tmp_path / "index")
     index = rf.Index.load(tmp_path / "index")
     assert (index.backend, index.factory) == ("faiss", "HNSW8")
-    assert_refuses_changes(index, pool, "with FAISS")
+    for call in (index.add, index.remove, lambda rows: index.search(rows, allow=[True] * 50)):
+        with pytest.raises(NotImplementedError, match="with FAISS"):
+            call(pool)
 
 
 @pytest.fixture
@@ -215,6 +218,9 @@ def test_every_cut_and_every_changed_byte_is_refused(saved):
     ],
 )
 def test_a_well_formed_file_of_nonsense_is_refused(saved, change, message):
+    from safetensors import safe_open  # here, since the GPU's tests import this file without it
+    from safetensors.numpy import save_file
+
     with safe_open(saved, "np") as file:
         header, arrays = file.metadata(), {name: file.get_tensor(name) for name in ("rows", "ids")}
     settings = json.loads(header["settings"])

@@ -1,9 +1,10 @@
 // Stands in for CUDA's header, so that a C++ compiler can build csrc/cuda and a CPU can run it.
 //
 // Blocks run one after another. Each CUDA thread is a fiber that runs until it meets its warp (a
-// shuffle or ballot) or its block (a barrier). The schedule is as unfair as CUDA allows: a warp
-// runs alone for as long as it can, and odd blocks run their threads in reverse, so that a missing
-// barrier shows as a wrong answer. A meeting that some thread never comes to fails the launch.
+// shuffle or a tensor core's product) or its block (a barrier). The schedule is as unfair as CUDA
+// allows: a warp runs alone for as long as it can, and odd blocks run their threads in reverse, so
+// that a missing barrier shows as a wrong answer. A meeting that some thread never comes to fails
+// the launch. Shared memory starts as NaN, and a write past its end fails the launch too.
 #pragma once
 
 #include <math.h>
@@ -12,12 +13,16 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <mutex>
+#include <numeric>
 
 #define __global__
 #define __device__
 #define __shared__ static
+#define __grid_constant__
 #define __launch_bounds__(...)
 
 struct dim3 {
@@ -33,14 +38,23 @@ inline const char* cudaGetErrorString(cudaError_t error) { return error; }
 
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
   cudaStream_t stream;
 };
+
+enum { cudaDevAttrMultiProcessorCount, cudaHostAllocMapped };
+enum { cudaFuncAttributeMaxDynamicSharedMemorySize };
+inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+inline cudaError_t cudaDeviceGetAttribute(int* count, int, int) { return *count = 1, cudaSuccess; }
+inline cudaError_t cudaHostAlloc(void** at, size_t n, int) { return *at = malloc(n), cudaSuccess; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaFuncSetAttribute(auto, int, int) { return cudaSuccess; }
 
 namespace shim {
 
 constexpr unsigned kWarp = 32, kMaxThreads = 1024;
 
-enum Meeting { kExit, kBarrier, kBallot, kShuffle, kShuffleUp, kShuffleXor };
+enum Meeting { kExit, kBarrier, kWarpBarrier, kShuffle };
 
 struct Fiber {
   jmp_buf resume;
@@ -55,6 +69,9 @@ inline char stacks[kMaxThreads][(32 << 10) + 64];  // an odd size spreads them o
 inline jmp_buf scheduler;
 inline std::function<void()> kernel;
 inline std::mutex one_launch;
+inline double shared[(64 << 10) / sizeof(double)];  // as on sm_75
+
+inline void* shared_memory() { return shared; }
 
 // Switching is by _longjmp, since swapcontext makes a system call.
 __attribute__((noinline)) inline double meet(Meeting meeting, double value, unsigned source = 0) {
@@ -93,11 +110,7 @@ inline bool run_warp(unsigned first) {
     for (unsigned i = 0; i < kWarp; ++i) run_thread(first + in_turn(i, kWarp));
     if (!agree(lanes, kWarp)) return false;
     if (lanes->meeting == kExit || lanes->meeting == kBarrier) return true;
-    unsigned votes = 0;
-    for (unsigned i = 0; i < kWarp; ++i) votes |= unsigned{lanes[i].given != 0} << i;
-    for (unsigned i = 0; i < kWarp; ++i) {
-      lanes[i].received = lanes->meeting == kBallot ? votes : lanes[lanes[i].source % kWarp].given;
-    }
+    for (unsigned i = 0; i < kWarp; ++i) lanes[i].received = lanes[lanes[i].source % kWarp].given;
   }
 }
 
@@ -108,27 +121,39 @@ inline bool run_block() {
     }
     if (!agree(fibers, threads)) return false;
     if (fibers->meeting == kExit) return true;
-    const bool any = std::any_of(fibers, fibers + threads, [](auto& f) { return f.given != 0; });
-    for (unsigned i = 0; i < threads; ++i) fibers[i].received = any;
+    const int votes = std::count_if(fibers, fibers + threads, [](auto& f) { return f.given != 0; });
+    for (unsigned i = 0; i < threads; ++i) fibers[i].received = votes;
   }
+}
+
+// PTX's mma.sync.m16n8k32 on signed bytes, by the fragment layouts in its manual.
+inline void mma_m16n8k32(const uint32_t* a, const uint32_t* b, int32_t* c) {
+  static int8_t left[16][32], right[8][32];  // no other warp runs before this one's next barrier
+  const unsigned group = threadIdx.x % kWarp / 4, member = threadIdx.x % 4;
+  for (int i = 0; i < 4; ++i) memcpy(&left[group + i % 2 * 8][4 * member + i / 2 * 16], a + i, 4);
+  for (int i = 0; i < 2; ++i) memcpy(&right[group][4 * member + i * 16], b + i, 4);
+  meet(kWarpBarrier, 0);
+  for (int i = 0; i < 4; ++i) {
+    const int8_t *row = left[group + i / 2 * 8], *column = right[2 * member + i % 2];
+    c[i] = std::inner_product(row, row + 32, column, static_cast<uint32_t>(c[i]));
+  }
+  meet(kWarpBarrier, 0);
 }
 
 }  // namespace shim
 
 // Whole warps only: the masks are taken to be full.
-inline int __syncthreads_or(int vote) { return shim::meet(shim::kBarrier, vote); }
-inline void __syncthreads() { __syncthreads_or(0); }
-inline unsigned __ballot_sync(unsigned, int vote) { return shim::meet(shim::kBallot, vote); }
-inline double __shfl_sync(unsigned, double value, int lane) {
-  return shim::meet(shim::kShuffle, value, lane);
+inline int __syncthreads_count(bool vote) { return shim::meet(shim::kBarrier, vote); }
+inline int __syncthreads_or(bool vote) { return __syncthreads_count(vote) > 0; }
+inline void __syncthreads() { __syncthreads_count(false); }
+inline void __syncwarp() { shim::meet(shim::kWarpBarrier, 0); }
+template <class T>
+T __shfl_xor_sync(unsigned, T value, int gap) {
+  return shim::meet(shim::kShuffle, value, threadIdx.x ^ gap);
 }
-inline double __shfl_up_sync(unsigned, double value, unsigned gap) {
-  const unsigned lane = threadIdx.x % shim::kWarp;
-  return shim::meet(shim::kShuffleUp, value, lane < gap ? lane : lane - gap);
-}
-inline double __shfl_xor_sync(unsigned, double value, int gap) {
-  return shim::meet(shim::kShuffleXor, value, threadIdx.x ^ gap);
-}
+inline auto atomicAdd(auto* total, int more) { return (*total += more) - more; }
+inline auto __ldg(const auto* at) { return *at; }
+inline int min(int a, int b) { return std::min(a, b); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 template <class... Arguments>
@@ -142,7 +167,15 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   shim::kernel = [&] { kernel(arguments...); };
   blockDim = threads;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    if (shim::run_block()) continue;
+    unsigned char* const memory = static_cast<unsigned char*>(shim::shared_memory());
+    const size_t bytes = config->dynamicSmemBytes, guard = 256;
+    if (bytes + guard > sizeof shim::shared) return "too much shared memory";
+    memset(memory, 0xff, bytes + guard);
+    const bool finished = shim::run_block();
+    if (std::count(memory + bytes, memory + bytes + guard, 0xff) < guard) {
+      return "a write past the end of shared memory";
+    }
+    if (finished) continue;
     for (shim::Fiber& fiber : shim::fibers) fiber.started = false;
     return "the threads of a warp or block did not all reach the same shuffle or barrier";
   }
