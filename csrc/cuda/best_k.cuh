@@ -36,23 +36,17 @@ class BestK {
   }
 
   // How many ranks may be offered before the next collect().
-  __device__ int make_room() {
-    if (held_ > capacity_ / 2) trim();
-    return capacity_ - held_;
-  }
+  __device__ int room() const { return capacity_ - held_; }
 
   __device__ void offer(double rank) const {
     if (rank < worst) ranks[atomicAdd(&count(), 1)] = rank;
   }
 
-  __device__ void collect() {
-    __syncthreads();
-    held_ = count();
-    __syncthreads();
-  }
-
-  // Leaves the lowest k, in order.
-  __device__ void trim() {
+  // Takes in what was offered. If it is to `settle`, or is half full, it keeps the lowest k,
+  // sorted.
+  __device__ void collect(bool settle) {
+    recount();
+    if (!settle && held_ <= capacity_ / 2) return;
     if (held_ > 2 * k + kWarp && k <= blockDim.x) thin();
     held_ <= blockDim.x ? sort_by_counting() : sort_by_network();
     if (held_ >= k) held_ = k, worst = ranks[k - 1];
@@ -62,12 +56,18 @@ class BestK {
 
   double* const ranks;
   const int k;
-  double worst = kNoRank;  // the k-th, as of the last trim
+  double worst = kNoRank;  // the k-th, when they were last sorted
 
  private:
   static __device__ int& count() {
     __shared__ int value;
     return value;
+  }
+
+  __device__ void recount() {
+    __syncthreads();
+    held_ = count();
+    __syncthreads();
   }
 
   // Drops the ranks above the k-th lowest of the threads' own lowest.
@@ -82,7 +82,7 @@ class BestK {
       __syncthreads();
       if (has_one && ordered<uint64_t>(rank) <= cut) ranks[atomicAdd(&count(), 1)] = rank;
     }
-    collect();
+    recount();
   }
 
   __device__ void sort_by_counting() const {

@@ -24,9 +24,9 @@ __device__ T* shared_memory() {
 }
 
 // Calls body(0), ..., body(count - 1), shared among the block's threads.
-template <class Body>
+template <int kUnrolled = 1, class Body>
 __device__ void share(int count, Body body) {
-#pragma unroll 4
+#pragma unroll kUnrolled
   for (int i = threadIdx.x; i < count; i += blockDim.x) body(i);
 }
 

@@ -21,7 +21,7 @@ struct Coding {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kMaxThreads) code_rows(const Coding job) {
+__global__ void __launch_bounds__(kMaxThreads, 1) code_rows(const Coding job) {
   const auto& [framing, centre] = job.frame;
   const int64_t place = job.first + blockIdx.x;
   const int width = job.rows.width, planes = job.tiles.planes;
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kMaxThreads) code_rows(const Coding job) {
   double inverse = 0, with_centre = 0;
   if (framing.similarity != Similarity::kRbf) {
     double squared = 0;
-    share(width, [&](int c) {
+    share<4>(width, [&](int c) {
       const double x = row[c];
       squared = fma(x, x, squared), with_centre = fma(x, centre[c], with_centre);
     });
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kMaxThreads) code_rows(const Coding job) {
   const auto framed = [&](int c) -> float { return placement(double{row[c]}, centre[c]); };
 
   float squares = 0, largest = 0;
-  share(width, [&](int c) {
+  share<4>(width, [&](int c) {
     const float x = framed(c);
     squares += x * x, largest = fmaxf(largest, fabsf(x));
   });

@@ -43,7 +43,7 @@ class Ranker {
   __device__ Ranker(const RankingJob& job, double* values) : job_(job), values_(values) {
     const Rows query = job.request.queries.slice(blockIdx.x, 1);
     bool bad = false;
-    share(query.width, [&](int c) {
+    share<4>(query.width, [&](int c) {
       const double x = values[c] = query.doubles ? query.row<double>(0)[c] : query.row<float>(0)[c];
       bad |= !isfinite(static_cast<float>(x));
     });
@@ -60,12 +60,13 @@ class Ranker {
     inverse_length_ = inverse;
   }
 
-  // Offers the ranks of row_at(0), ..., row_at(count - 1), if they are there and allowed.
+  // Offers the ranks of row_at(0), ..., row_at(count - 1), if they are there and allowed, and
+  // sorts.
   template <class RowAt>
   __device__ void rank(int count, RowAt row_at, BestK& best) const {
     const uint8_t* const allowed = job_.request.allowed;
     for (int done = 0, end; done < count; done = end) {
-      end = done + min(count - done, best.make_room());
+      end = done + min(count - done, best.room());
       job_.team.share(done, end, [&](int i) {
         const uint32_t row = i < end ? row_at(i) : -1;
         const bool counts = row < job_.pool.rows.rows && (!allowed || allowed[row]);
@@ -73,7 +74,7 @@ class Ranker {
         if (!counts || job_.team.member() > 0) return;
         best.offer(job_.ranking.rank(finite ? key : 0.0, int64_t{row}));
       });
-      best.collect();
+      best.collect(end == count);
     }
   }
 
@@ -111,7 +112,8 @@ class Shortlist {
   // Chooses the best row of about k groups.
   __device__ void choose_best(int k) {
     float lowest = INFINITY;
-    share(groups_.count, [&](int group) { lowest = fminf(lowest, __ldg(&floors_[group].lowest)); });
+    share<8>(groups_.count,
+             [&](int group) { lowest = fminf(lowest, __ldg(&floors_[group].lowest)); });
     cut_ = cut_for(ordered<uint32_t>(lowest), k);
     choose([&](Floors floors) { return was_best(floors) ? kOne : kNone; });
   }
@@ -174,7 +176,7 @@ class Shortlist {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ RankingJob job) {
+__global__ void __launch_bounds__(kMaxThreads, 1) rank(const __grid_constant__ RankingJob job) {
   const Request& request = job.request;
   const int64_t q = blockIdx.x, k = request.k;
   double* const memory = job.workspace ? job.workspace + q * (job.capacity + request.queries.width)
@@ -182,24 +184,21 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Rank
   BestK best(memory, k, job.capacity);
   const Ranker<T> ranker(job, memory + job.capacity);
 
-  if (job.groups.count == 0 || !ranker.finite) {
-    const int64_t* const subset = request.subset;
-    const auto row_at = [&](int i) -> int { return subset ? subset[i] : i; };
-    ranker.rank(subset ? request.subset_size : job.pool.rows.rows, row_at, best);
-    best.trim();
-  } else {
-    Shortlist list(job);
-    list.choose_best(k);
-#pragma unroll 1
-    for (int round = 0; list.size() > 0 || round == 0; ++round) {
-      ranker.rank(list.size(), [&](int i) { return list.row(i); }, best);
-      best.trim();
-      if (round == 1) break;
+  const bool screened = job.groups.count > 0 && ranker.finite;
+  const int64_t* const subset = request.subset;
+  const auto unscreened = [&](int i) -> int { return subset ? subset[i] : i; };
+  Shortlist list(job);
+#pragma unroll 1  // one copy of the code is fetched sooner
+  for (int round = 0; round < 1 + screened; ++round) {
+    if (screened && round == 0) list.choose_best(k);
+    if (round == 1) {
       const double key = job.ranking.key_above(best.worst);
       list.choose_rest(best.worst == kNoRank ? INFINITY : job.levels[q].ceiling(key));
     }
-    if (request.ranked && threadIdx.x == 0) request.ranked[q] = list.size();
+    const int count = screened ? list.size() : subset ? request.subset_size : job.pool.rows.rows;
+    ranker.rank(count, [&](int i) { return screened ? list.row(i) : unscreened(i); }, best);
   }
+  if (request.ranked && threadIdx.x == 0) request.ranked[q] = list.size();
 
   for (int i = threadIdx.x; i < k; i += blockDim.x) {
     request.scores[q * k + i] = ranker.finite ? job.ranking.score(best.ranks[i]) : NAN;

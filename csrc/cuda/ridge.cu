@@ -77,7 +77,7 @@ struct Query {
     share(triangle(k) + k, [&](int n) { system.matrix[n] = n >= products; });
     for (int first = 0; first < width; first += stride) {
       const int columns = min(stride, width - first);
-      share(2 * pairs * columns, [&](int cell) {
+      share<4>(2 * pairs * columns, [&](int cell) {
         const int i = cell / columns, c = cell % columns;
         const float* const row = i < k ? neighbours[i] : values;
         panel[i * stride + c] = __ldg(row + first + c) - origin(first + c);
@@ -126,7 +126,7 @@ struct Forward {
   unsigned* alarm;
 };
 
-__global__ void __launch_bounds__(kMaxThreads) forward(const Forward job, const Layout layout) {
+__global__ void __launch_bounds__(kMaxThreads, 1) forward(const Forward job, const Layout layout) {
   const auto& [problem, out, alarm] = job;
   const Query query(problem, layout);
   const RidgeSystem<double>& system = query.system;
@@ -175,7 +175,8 @@ struct Backward {
   RidgeGradients out;
 };
 
-__global__ void __launch_bounds__(kMaxThreads) backward(const Backward job, const Layout layout) {
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    backward(const Backward job, const Layout layout) {
   const auto& [problem, upstream, out] = job;
   const Query query(problem, layout);
   const RidgeSystem<double>& system = query.system;

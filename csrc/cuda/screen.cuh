@@ -109,7 +109,7 @@ __device__ void add_parts(int32_t (&dots)[kOctets][2][4]) {
 
 // Cosine is screened as a distance.
 template <Similarity kSimilarity, int kPlanes, int kOctets>
-__global__ void __launch_bounds__(kMaxParts* kWarp) screen(const Screening job) {
+__global__ void __launch_bounds__(kMaxParts* kWarp, 1) screen(const Screening job) {
   constexpr float kAbsent = 1e37f;  // as a row's base, it gives a floor that is high but finite
   const Groups groups = job.groups;
   const int task = job.parts > 1 ? blockIdx.x : blockIdx.x * warps() + warp();
