@@ -64,6 +64,17 @@ py::tuple search(const cpu::Index& index, const py::array& queries, int64_t k, d
   return answer(index, {rows_of(queries), k, sigma}, nullptr);
 }
 
+// The same for the usual call, or None for any that needs converting or refusing. On a small pool,
+// Python would take longer to tell which it is than the search takes.
+py::object search_if_usual(const cpu::Index& index, const py::array& queries, py::handle count,
+                           double sigma) {
+  const Py_ssize_t k = PyLong_CheckExact(count.ptr()) ? PyNumber_AsSsize_t(count.ptr(), nullptr) : 0;
+  const bool usual = Array<float>::check_(queries) && queries.ndim() == 2 &&
+                     queries.shape(1) == index.width && 1 <= k && k <= index.rows &&
+                     reinterpret_cast<Address>(queries.data()) % sizeof(float) == 0;
+  return usual ? py::object(search(index, queries, k, sigma)) : py::none();
+}
+
 // For one part of a larger pool: scores, ids, and the keys by which the parts' answers merge.
 py::tuple search_part(const cpu::Index& index, const py::array& queries, int64_t k, double sigma,
                       int64_t ranked_as, const std::optional<py::array>& allowed,
@@ -139,6 +150,7 @@ PYBIND11_MODULE(_core, module) {
   py::class_<cpu::Index>(module, "Index")
       .def(py::init(&build_index))
       .def("search", search)
+      .def("search_if_usual", search_if_usual)
       .def("search_part", search_part)
       .def("tracker", &cpu::Index::tracker, py::keep_alive<0, 1>())
       .def("rows", copy_rows)

@@ -104,7 +104,9 @@ class Shortlist {
   // A floor that at least `wanted` candidates do not exceed, and usually not many more.
   float cut_for(int64_t wanted) const {
     constexpr int kHalvings = 8;  // beyond that, the floors are as good as tied
-    const int64_t enough = round_up(wanted + wanted / 8, Pool::kAtOnce), n = pending_;
+    constexpr int kLongRow = 2048;  // bytes: the rows that fill up a vector are no longer free
+    const int64_t unit = pool_.rows.row_bytes() < kLongRow ? Pool::kAtOnce : 1;
+    const int64_t enough = round_up(wanted + wanted / 8, unit), n = pending_;
     const int64_t groups = round_up(wanted, kFloats);
     if (n <= std::max(enough, groups)) return INFINITY;
     Floats lowest = splat(INFINITY), highest = -lowest;  // of the minima of that many groups

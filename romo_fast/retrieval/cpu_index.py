@@ -66,7 +66,7 @@ class CpuIndex:
         self.parts, self.next_id, self.similarity, self.sigma = parts, next_id, similarity, sigma
         self.size = sum(map(len, parts))
         unchanged = len(parts) == 1 and self.size == next_id
-        self._only = parts[0].engine if unchanged else None
+        self.whole = parts[0].engine if unchanged else None  # whose places are the ids
 
     @classmethod
     def build(
@@ -80,8 +80,8 @@ class CpuIndex:
         self, queries: np.ndarray, k: int, allow: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The best k, or as many as are allowed."""
-        if self._only is not None and allow is None:
-            return self._only.search(queries, k, self.sigma)
+        if self.whole is not None and allow is None:
+            return self.whole.search(queries, k, self.sigma)
         largest, answers = max(len(part.ids) for part in self.parts), []
         for part in self.parts:
             mask = None if allow is None else part.mask(allow)
@@ -127,7 +127,7 @@ class CpuIndex:
         return CpuIndex(parts, self.next_id, self.similarity, self.sigma)
 
     def tracking(self) -> CpuIndex:
-        if self._only is None or not (tracker := self._only.tracker()):
+        if self.whole is None or not (tracker := self.whole.tracker()):
             return self
         return self._with([replace(self.parts[0], engine=tracker)], self.next_id)
 

@@ -107,7 +107,11 @@ class Index:
         a boolean for each id. Tensors give tensors, and anything else gives NumPy arrays. No
         gradient flows.
         """
-        if type(queries) is np.ndarray or not isinstance(queries, Tensor):
+        if type(queries) is np.ndarray and exclude is None and allow is None:
+            whole = getattr(engine := self._engine(), "whole", None)
+            if whole and (answer := whole.search_if_usual(queries, k, engine.sigma)):
+                return answer
+        if not isinstance(queries, Tensor):
             answer = self._search(queries, k, exclude, allow)
             return (answer[0].cpu().numpy(), answer[1].cpu().numpy()) if self._device else answer
         if search_op.is_needed():
