@@ -1,6 +1,8 @@
 """Time search and ridge aggregation against their peers, through the public calls.
 
-    python -m benchmarks.kernels [search] [build] [ridge] [scaling] [masks] [recall] [--seed 0]
+    python -m benchmarks.kernels [TABLE]... [--seed 0]
+
+The tables are search, untuned, build, ridge, scaling, masks and recall.
 
 Prints Markdown tables, and writes kernels.json and kernels.png to benchmarks/out.
 """
@@ -16,7 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import romo_fast as rf
 from benchmarks import cases, peers
@@ -100,6 +102,14 @@ def against_peers(case: Case, seed: int, with_build: bool) -> dict[str, Any]:
 def search(seed: int) -> Records:
     print_header("Search", *SHAPE, "Ours, ms", "Fastest peer, ms", "Ratio", "Layout")
     for case in cases.available(cases.SEARCH):
+        yield against_peers(case, seed, with_build=False)
+
+
+def untuned(seed: int) -> Records:
+    print_header(
+        "Search, on other shapes", *SHAPE, "Ours, ms", "Fastest peer, ms", "Ratio", "Layout"
+    )
+    for case in cases.UNTUNED:
         yield against_peers(case, seed, with_build=False)
 
 
@@ -198,12 +208,14 @@ def draw_chart(results: dict[str, list[dict[str, Any]]]) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (search, build, ridge, scaling, masks, recall)}
+    tables = {t.__name__: t for t in (search, untuned, build, ridge, scaling, masks, recall)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     threadpool_limits(torch.get_num_threads())
+    # scikit-learn calls SciPy's BLAS from threads of its own, and is slowed if that starts more.
+    ThreadpoolController().select(threading_layer="pthreads").limit(limits=1)
     print(f"{machine()}; byte peak {operations_per_second() / 1e9:.0f} Gop/s")
     results = {}
     for name in arguments.tables:
