@@ -1,14 +1,15 @@
 """Runs an ascent's step as a CUDA graph: launching its kernels one by one is most of its cost."""
 
 import threading
-from functools import cache
 
 import torch
 from torch import Tensor
 
 from romo_fast.optimize.ascent import State, Step
 
-_one_capture = threading.Lock()  # threads share the stream that captures
+# By device, a thread's capturing stream and latest graph. The next graph reuses that one's memory,
+# which torch would otherwise keep until its cache is emptied.
+_latest = threading.local()
 
 
 class Replay:
@@ -36,21 +37,12 @@ class Replay:
     def _capture(self, *state: Tensor) -> State:
         """`torch.cuda.graph` would first empty torch's cache, which costs more than an ascent."""
         x, best, values = (tensor.clone() for tensor in state)
-        with _one_capture, torch.cuda.stream(_capturing_stream(x.device)):
-            self._graph.capture_begin(capture_error_mode="thread_local")
+        stream, before = vars(_latest).get(str(x.device)) or (torch.cuda.Stream(x.device), None)
+        with torch.cuda.stream(stream):
+            self._graph.capture_begin(before and before.pool(), capture_error_mode="thread_local")
             try:
                 torch._foreach_copy_((x, best, values), self._step(self._size, x, best, values))
             finally:
                 self._graph.capture_end()
+        vars(_latest)[str(x.device)] = stream, self._graph
         return x, best, values
-
-
-@cache
-def _capturing_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all captures, since cuBLAS keeps a workspace for each stream that it meets."""
-    stream, one = torch.cuda.Stream(device), torch.ones(2, 2, device=device)
-    stream.wait_stream(torch.cuda.current_stream(device))
-    with torch.cuda.stream(stream):
-        torch.addmm(one[0], one, one @ one)
-    stream.synchronize()
-    return stream

@@ -37,3 +37,9 @@ def test_a_replayed_ascent_is_the_plain_one(similarity, width, to_gpu):
         wanted = ascend(ensemble.slope(), start, polytope, sizes, plain.append)[0]
     assert not torch.equal(plain[-1], plain[-2])
     torch.testing.assert_close([best, *ours], [wanted, *plain])
+
+    reserved = []
+    for _ in range(6):
+        climb(ensemble, start, polytope, sizes, lambda _: None)
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[2]
