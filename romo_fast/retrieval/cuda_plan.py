@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from romo_fast.retrieval.cuda_library import Gpu, pack
 
-STRIP_ROWS, STEP_COLUMNS, MAX_THREADS = 32, 32, 1024  # as in csrc/cuda
+STRIP_ROWS, STEP_COLUMNS, MAX_THREADS, MAX_PARTS = 32, 32, 1024, 8  # as in csrc/cuda
 MAX_SCRATCH = 2**28  # bytes: a batch that would take more is searched in pieces
 
 # Ranking every row saves two launches. In values read, it pays up to these for one query, and for
@@ -35,15 +35,15 @@ class Plan(NamedTuple):
 def screen_pays(gpu: Gpu, shape: Shape) -> bool:
     values = shape.rows * (shape.width + ROW_OVERHEAD)
     small = values <= min(DIRECT_QUERY, DIRECT_MULTIPROCESSOR * gpu.multiprocessors / shape.batch)
-    return not small and shape.k <= min(MAX_THREADS, shape.rows // 8)
+    return not small and 8 * shape.k <= shape.rows
 
 
 @lru_cache(maxsize=1024)
 def plan_for(gpu: Gpu, shape: Shape, screened: bool) -> Plan:
     rows, width, planes, batch, k = shape
-    slices, parts = _screen(gpu, shape) if screened else (0, 1)
+    slices, parts = screen_layout(gpu, shape) if screened else (0, 1)
     fair_share = MAX_THREADS * gpu.multiprocessors // batch
-    threads = min(_power_of_two(max(fair_share / 2, 2 * k, 128)), MAX_THREADS)
+    threads = _power_of_two(min(max(fair_share, 4 * k, 128), MAX_THREADS))
     capacity = min(max((2 if screened else 4) * threads, 4 * k), 2 * rows)
     packed, size = pack(slices, parts, threads, capacity), ctypes.c_int64()
     gpu.call("romo_size_scratch", packed + pack(batch, width, planes, ctypes.addressof(size)))
@@ -52,7 +52,7 @@ def plan_for(gpu: Gpu, shape: Shape, screened: bool) -> Plan:
     return Plan(batch, size.value, packed)
 
 
-def _screen(gpu: Gpu, shape: Shape) -> tuple[int, int]:
+def screen_layout(gpu: Gpu, shape: Shape) -> tuple[int, int]:
     """The slices, each of 8 groups, and the warps that share one."""
     rows, width, _, batch, k = shape
     # Each group costs two floors, and two of about 3 k doubtful rows in one cost all its rows.
@@ -61,10 +61,10 @@ def _screen(gpu: Gpu, shape: Shape) -> tuple[int, int]:
     wanted = BUSY_WARPS * gpu.multiprocessors / math.ceil(batch / 32)
     strips = math.ceil(rows / STRIP_ROWS)
     slices = math.ceil(strips / math.ceil(strips / max(groups / 8, wanted)))  # of even lengths
-    return slices, min(
-        _power_of_two(min(wanted / slices, width / STEP_COLUMNS / LEAST_STEPS) / 2), 8
-    )
+    parts = min(wanted / slices, width / STEP_COLUMNS / LEAST_STEPS, MAX_PARTS)
+    return slices, _power_of_two(parts)
 
 
-def _power_of_two(least: float) -> int:
-    return 1 << max(math.ceil(least) - 1, 0).bit_length()
+def _power_of_two(most: float) -> int:
+    """The largest up to this, or 1."""
+    return 1 << max(int(most), 1).bit_length() - 1
