@@ -142,3 +142,13 @@ def test_format_1_can_be_saved_again_but_cannot_propose(name, tmp_path):
     assert rf.load(tmp_path / "m.romo").predict(rows).tolist() == model.predict(rows).tolist()
     with pytest.raises(ValueError, match="Fit it again"):
         model.propose(2)
+
+
+def test_format_2_still_opens_whole(tmp_path):
+    log = pd.read_csv(FIXTURES / "format2.csv", keep_default_na=False, dtype={"run_id": str})
+    rf.load(FIXTURES / "format2.romo").save(tmp_path / "m.romo")
+    for model in map(rf.load, [FIXTURES / "format2.romo", tmp_path / "m.romo"]):
+        np.testing.assert_allclose(model.predict(log), log["predicted"], atol=1e-3)
+    better = model.improve(log.nsmallest(2, "yield"), constraints=["purity >= 0.5"])
+    assert (better["romo_gain"] > 0).all() and (better["romo_predicted_purity"] > 0.5).all()
+    assert len(model.propose(2, given={"load": 0.5})) == 2
