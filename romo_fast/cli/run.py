@@ -37,7 +37,10 @@ def run(
     data: Annotated[
         Path | None, Option(exists=True, description="The tasks' files, if you have them.")
     ] = None,
-    setting: shared.Settings = None,
+    setting: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=A,B", description="A setting, or several values to compare."),
+    ] = None,
     as_json: Annotated[bool, Option("--json", description="Print a record for each run.")] = False,
     fresh: Annotated[
         bool, Option("--fresh", description="Neither read nor keep finished runs.")
@@ -51,13 +54,15 @@ def run(
 ) -> None:
     """Compare methods on the paper's tasks. An interrupted sweep resumes.
 
-    Example: romo-fast run hartmann --preset paper --method romo,grad
+    Example: romo-fast run hartmann --preset paper --method romo,grad --set k=5,10
     """
     for layer in "data", "learners", "model":
         logging.getLogger(f"romo_fast.{layer}").setLevel(logging.ERROR)
     tasks, methods = _items(tasks), _items(method or []) or ["auto"]
     methods = ["auto", *METHODS, "random"] if "all" in methods else methods
-    settings, keep = shared.settings(setting), None if fresh else cache_path("runs")
+    grid, keep = shared.swept_settings(setting), None if fresh else cache_path("runs")
+    if plots and any(values[1:] for values in grid.values()):
+        raise ValueError("--plots draws one choice of settings: give each --set one value.")
     if plots and ((tasks, preset) != (["hartmann"], "paper") or methods == ["random"]):
         raise ValueError("--plots is for `run hartmann --preset paper`, with a method that fits.")
     with shared.cluster(scheduler) as client, shared.progress_bars() as progress:
@@ -72,9 +77,10 @@ def run(
             device,
             progress,
             protocol,
-            **settings,
+            grid,
         )
         if plots:
+            settings = shared.settings(setting)
             _draw(dict.fromkeys(record["method"] for record in records), settings, plots, progress)
     for task, note in {record["task"]: record.pop("note") for record in records}.items():
         if note:

@@ -51,18 +51,32 @@ def assignments(texts: list[str] | None, option: str, form: str) -> dict[str, st
 
 
 def settings(texts: list[str] | None) -> dict[str, Any]:
+    chosen = {}
+    for name, (value, *others) in swept_settings(texts).items():
+        if others:
+            raise ValueError(f"--set gives {name} several values, which only `run` can compare.")
+        chosen[name] = value
+    return chosen
+
+
+def swept_settings(texts: list[str] | None) -> dict[str, list[Any]]:
+    """Several values take commas, or a repeated --set. In `hidden`, those part the layers."""
+
     def parse(text: str) -> Any:
         try:
             return ast.literal_eval(text.capitalize())
         except ValueError, SyntaxError:
             return text
 
-    given = assignments(texts, "--set", "NAME=VALUE")
-    if taken := given.keys() & {"method", "preset", "seed", "seeds", "device"}:
-        raise ValueError(f"Use --{taken.pop()}, not --set.")
-    parsed = {name: parse(value) for name, value in given.items()}
-    plan_for(**parsed)
-    return parsed
+    given: dict[str, list[Any]] = {}
+    for text in texts or ():
+        ((name, values),) = assignments([text], "--set", "NAME=VALUE").items()
+        if name in ("method", "preset", "seed", "seeds", "device"):
+            raise ValueError(f"Use --{name}, not --set.")
+        for value in map(parse, [values] if name == "hidden" else items(values) or [""]):
+            given.setdefault(name, []).append(value)
+    plan_for(**{name: values[0] for name, values in given.items()})
+    return given
 
 
 def check_output(output: Path, *inputs: Path | None) -> None:

@@ -1,12 +1,18 @@
 """What a method is: some networks and a loss."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
 from romo_fast.methods.adam import Adam
 from romo_fast.methods.batches import Batches
 from romo_fast.methods.settings import Settings
-from romo_fast.nn import Networks
+from romo_fast.nn import Members, Networks
+
+_GLOBAL_GENERATOR = threading.RLock()  # fits in several threads take turns with it
 
 
 class Method(nn.Module):
@@ -22,8 +28,9 @@ class Method(nn.Module):
         super().__init__()
         self.free, self.settings, self.generator = free, settings, generator
         self.members = settings.members or 1
-        self.build(len(free))
-        self.float()
+        with self.under_seed():
+            self.build(len(free))
+        self.float().eval()
 
     def build(self, width: int) -> None:
         """Create the networks."""
@@ -43,9 +50,44 @@ class Method(nn.Module):
     def loss(self, x: Tensor, retrieved: Tensor | None, y: Tensor) -> Tensor:
         return self.error(self(x, retrieved)[0], y)
 
-    def networks(self, inputs: int, outputs: int = 1) -> Networks:
+    def network(self, inputs: int, outputs: int) -> nn.Module:
+        """Override this to put any module in place of each perceptron."""
+        raise NotImplementedError
+
+    def networks(self, inputs: int, outputs: int = 1) -> nn.Module:
+        """One for each member."""
+        if type(self).network is not Method.network:
+            return Members(self.network(inputs, outputs) for _ in range(self.members))
         sizes = inputs, *self.settings.hidden, outputs
         return Networks(sizes, self.members, self.settings.recipe.activation, self.generator)
+
+    @contextmanager
+    def under_seed(self) -> Iterator[None]:
+        """A user's modules draw their weights and their dropout from torch's global generator. It
+        is seeded from ours, and then put back. The paper's methods never touch it."""
+        if type(self).__module__.startswith(f"{__package__}."):
+            yield
+            return
+        device = self.free.device
+        gpus = [device.index] * (device.type == "cuda")
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(gpus, device_type="cuda"):
+            seed = torch.randint(2**62, (), generator=self.generator.clone_state(), device=device)
+            for generator in (
+                torch.default_generator,
+                *(torch.cuda.default_generators[g] for g in gpus),
+            ):
+                generator.manual_seed(int(seed))
+            yield
+
+    @contextmanager
+    def in_mode(self, training: bool) -> Iterator[None]:
+        """Outside of this, a method is in eval mode: no dropout, and frozen batch statistics."""
+        before = self.training
+        self.train(training)
+        try:
+            yield
+        finally:
+            self.train(before)
 
     def error(self, predicted: Tensor, wanted: Tensor) -> Tensor:
         return self.settings.recipe.error(predicted, wanted)
@@ -53,9 +95,10 @@ class Method(nn.Module):
     def ascend(self, x: Tensor, steps: int) -> Tensor:
         """Rows after some steps of gradient ascent. No gradient flows back through them."""
         stride = self.settings.step * len(self.free) ** 0.5 * self.free
-        for _ in range(steps):
-            x = x.detach().requires_grad_()
-            x = torch.addcmul(x, stride, torch.autograd.grad(self(x, None).sum(), x)[0])
+        with self.in_mode(training=False):
+            for _ in range(steps):
+                x = x.detach().requires_grad_()
+                x = torch.addcmul(x, stride, torch.autograd.grad(self(x, None).sum(), x)[0])
         return x.detach()
 
 

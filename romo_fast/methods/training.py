@@ -16,6 +16,11 @@ OVERFITTED = 1.1  # times the least held-out error so far
 
 def train(method: Method, aggregation: nn.Module, batches: Batches, progress: Progress) -> None:
     """Fit each member to its own rows, then freeze the weights."""
+    with method.under_seed(), method.in_mode(training=True):
+        _train(method, aggregation, batches, progress)
+
+
+def _train(method: Method, aggregation: nn.Module, batches: Batches, progress: Progress) -> None:
     settings, rows = method.settings, batches.split.training
     per_epoch = math.ceil(rows.shape[1] / settings.batch)
     steps, rate, recipe = (
@@ -23,7 +28,7 @@ def train(method: Method, aggregation: nn.Module, batches: Batches, progress: Pr
         settings.learning_rate,
         settings.recipe,
     )
-    parameters = [*method.parameters(), *aggregation.parameters()]
+    parameters = [p for p in (*method.parameters(), *aggregation.parameters()) if p.requires_grad]
     optimizer = recipe.optimizer(parameters, rate, steps)
     best = _BestWeights(method, parameters) if recipe.stops_early else None
     method.prepare(batches)
@@ -51,20 +56,25 @@ class _BestWeights:
 
     def __init__(self, method: Method, parameters: list[nn.Parameter]) -> None:
         self.method, self.parameters = method, parameters
-        self.weights = [p.detach().clone() for p in parameters]
+        self.weights = [p.detach().clone() for p in self._state()]
         self.error, self.overfitted = math.inf, 0
 
     @torch.no_grad()
     def record(self, x: Tensor, retrieved: Tensor | None, y: Tensor) -> int:
         """Returns for how many checks in a row the held-out error was well above its best."""
-        predicted = self.method(x, retrieved)
+        with self.method.in_mode(training=False):
+            predicted = self.method(x, retrieved)
         error = float(nn.functional.huber_loss(predicted, y.expand_as(predicted)))
         if error < self.error:
-            self.error, self.weights = error, [p.clone() for p in self.parameters]
+            self.error, self.weights = error, [p.clone() for p in self._state()]
         # A mere plateau does not count: it often ends when the learning rate falls.
         self.overfitted = self.overfitted + 1 if error > OVERFITTED * self.error else 0
         return self.overfitted
 
     def restore(self) -> None:
-        for parameter, kept in zip(self.parameters, self.weights, strict=True):
+        for parameter, kept in zip(self._state(), self.weights, strict=True):
             parameter.copy_(kept)
+
+    def _state(self) -> list[Tensor]:
+        """Batch statistics belong with the weights that they were taken under."""
+        return [*self.parameters, *self.method.buffers()]

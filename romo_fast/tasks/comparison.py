@@ -51,7 +51,7 @@ class _Run(NamedTuple):
 
 
 def compare(
-    tasks: Iterable[str] | Mapping[str, Loader],
+    tasks: Iterable[str] | Mapping[str, Task | Loader],
     methods: Iterable[str] = (AUTO,),
     preset: str = "default",
     seeds: int = 5,
@@ -61,10 +61,13 @@ def compare(
     device: str = "cpu",
     progress: Progress = silent,
     protocol: str = "paper",
+    grid: Mapping[str, Iterable[Any]] | None = None,
     **settings: Any,
 ) -> list[dict[str, Any]]:
-    """A record for each run. Tasks are given by name, or as {name: loader(seed, data)}.
+    """A record for each run. Tasks are given by name, or in a dict as a `Task` or as a
+    `loader(seed, data)`.
 
+    grid: by setting, the values to try. Every combination of them is run.
     protocol: "paper", or "design-bench" for 128 new designs with no column fixed.
     keep: a folder for finished runs, from which a later call resumes.
     client: a Dask client, over whose workers the runs are spread.
@@ -75,10 +78,11 @@ def compare(
     methods = [
         str(find_column(name, [AUTO, *METHODS, RANDOM], "method")) for name in listed(methods)
     ]
-    implied, protocol = (
-        plan_for(preset, **settings).method,
-        str(find_column(protocol, PROTOCOLS, "protocol")),
-    )
+    protocol = str(find_column(protocol, PROTOCOLS, "protocol"))
+    choices = _choices(grid, settings)
+    implied = plan_for(preset, **choices[0]).method
+    for choice in choices:  # before any run
+        plan_for(preset, **choice)
     methods = list(dict.fromkeys(implied if name == AUTO else name for name in methods))
     runs = [
         _Run(
@@ -86,11 +90,11 @@ def compare(
             method,
             preset,
             seed,
-            paper_settings(task, preset) | settings | {"device": device},
+            paper_settings(task, preset) | choice | {"device": device},
             None if data is None else Path(data).resolve(),  # workers have their own folders
             protocol,
         )
-        for task, method, seed in product(tasks, methods, range(seeds))
+        for task, method, choice, seed in product(tasks, methods, choices, range(seeds))
     ]
     paths = [Path(keep, f"{_fingerprint(run)}.json") if keep else None for run in runs]
     records = {i: record for i, path in enumerate(paths) if path and (record := _kept(path))}
@@ -101,6 +105,7 @@ def compare(
             len(runs),
             keep,
         )
+    progress("Runs", len(records), len(runs))
     waiting = [i for i in range(len(runs)) if i not in records]
     if client is None:
         finished: Iterable = (
@@ -121,6 +126,19 @@ def compare(
             with atomic_path(path) as temporary:
                 temporary.write_text(json.dumps(record))
     return [records[i] for i in range(len(runs))]
+
+
+def _choices(grid: Any, settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """The settings with each combination of the grid's values."""
+    if not isinstance(grid, Mapping | None):
+        raise ValueError("grid must be a dict of settings and values, such as {'k': [5, 10]}.")
+    values = {name: listed(each) for name, each in (grid or {}).items()}
+    for name in values:
+        if name in settings or name in ("method", "preset"):
+            raise ValueError(f"{name} has an argument of its own, so it cannot be in the grid too.")
+        if not values[name]:
+            raise ValueError(f"The grid has no value for {name}.")
+    return [settings | dict(zip(values, each, strict=True)) for each in product(*values.values())]
 
 
 def paper_settings(task: str, preset: str) -> dict[str, Any]:
@@ -185,8 +203,8 @@ def _kept(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _perform(load: Loader, run: _Run, progress: Progress = silent) -> dict[str, Any]:
-    task = load(run.seed, run.data)
+def _perform(load: Task | Loader, run: _Run, progress: Progress = silent) -> dict[str, Any]:
+    task = load if isinstance(load, Task) else load(run.seed, run.data)
     made = attempt(task, run.method, run.preset, run.seed, run.settings, progress, run.protocol)
     asked = dict(zip(run._fields[:5], run, strict=False))
     if run.protocol != PROTOCOLS[0]:
@@ -199,7 +217,7 @@ def _plain(setting: Any) -> Any:
     return setting.tolist() if isinstance(setting, np.generic | np.ndarray) else str(setting)
 
 
-def _perform_on_worker(methods: dict[str, Any], load: Loader, run: _Run) -> dict[str, Any]:
+def _perform_on_worker(methods: dict[str, Any], load: Task | Loader, run: _Run) -> dict[str, Any]:
     METHODS.update(methods)  # with those that the user added
     return _perform(load, run)
 
@@ -208,7 +226,8 @@ def _fingerprint(run: _Run) -> str:
     """Differs with the run's settings, its data files' sizes and dates, and this package's code."""
     files = [] if run.data is None else [run.data, *sorted(run.data.glob("*"))]
     stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr((run, stamps, _code_digest())).encode()).hexdigest()[:24]
+    asked = json.dumps([run, stamps, _code_digest()], sort_keys=True, default=_plain)
+    return hashlib.sha256(asked.encode()).hexdigest()[:24]
 
 
 @cache

@@ -274,3 +274,11 @@ def test_drift_is_noticed_unless_the_order_is_none(romo):
     pd.DataFrame(walks, columns=list("aby")).to_csv("walks.csv", index=False)
     assert "in blocks of time" in romo("fit walks.csv --maximize y -o w.romo")[2]
     assert "at random" in romo("fit walks.csv --maximize y --order none -o w.romo")[2]
+
+
+def test_set_sweeps_in_run_and_nowhere_else(romo):
+    line = "run hartmann --method random --seeds 1 --json --set k=5,10 --set hidden=8,8"
+    records = json.loads(romo(f"{line} --set hidden=4")[1])
+    chosen = [(record["settings"]["k"], record["settings"]["hidden"]) for record in records]
+    assert chosen == [(5, [8, 8]), (5, 4), (10, [8, 8]), (10, 4)]
+    assert "only `run`" in romo("fit log.csv --maximize yield --set k=5,10 -o new.romo")[0]
