@@ -31,3 +31,10 @@ def check_count(n: object, most: int) -> None:
 def check_seed(seed: object) -> None:
     if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
         raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
+
+
+def keeps(errors: object) -> bool:
+    """Whether the `errors` option asks to go on past a bad row."""
+    if errors not in ("raise", "keep"):
+        raise ValueError(f"The `errors` option must be 'raise' or 'keep', not {errors!r}.")
+    return errors == "keep"

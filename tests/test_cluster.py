@@ -1,14 +1,18 @@
 """On a real cluster of worker processes."""
 
+import os
 import platform
 import resource
-import threading
-import time
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pandas as pd
 import pytest
+import torch
 
 import romo_fast as rf
+from romo_fast.cluster import count_served
 from tests.conftest import plant_log
 
 distributed = pytest.importorskip("distributed")
@@ -85,24 +89,104 @@ def test_workers_reuse_freed_memory(client):
 
 def test_parquet_to_parquet_survives_the_loss_of_a_worker(client, model, tmp_path):
     rows = plant_log(60, seed=1).assign(tag=pd.array([2**62 + 1, None] * 30, "Int64"))
-    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=6)
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=10)
     request = {"fixed": ["load"], "constraints": ["water <= 0.5 * cement"]}
     rf.improve_parquet(model, tmp_path / "rows.parquet", tmp_path / "two", client, **request)
     whole = pd.read_parquet(tmp_path / "two")
     assert whole["romo_row"].tolist() == list(range(60)) and whole["tag"][58] == 2**62 + 1
     assert (whole["water"] <= 0.5 * whole["cement"] + 1e-9).all() and whole["romo_gain"].mean() > 5
 
-    def end_a_worker():
-        deadline = time.monotonic() + 60
-        while not list(tmp_path.glob("one/part-*")) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        nanny = client.cluster.workers[0]
-        client.sync(nanny.process.process.kill)
+    pids, victims = client.run(os.getpid), []
 
-    killer = threading.Thread(target=end_a_worker)
-    killer.start()
+    def end_a_busy_worker(stage, done, total):
+        busy = [worker for worker, tasks in client.processing().items() if tasks]
+        if done and busy and not victims:
+            victims.append(pids[busy[0]])
+            os.kill(victims[0], signal.SIGKILL)
+
+    request["progress"] = end_a_busy_worker
     rf.improve_parquet(model, tmp_path / "rows.parquet", tmp_path / "one", client, **request)
-    killer.join()
+    with pytest.raises(ProcessLookupError):
+        os.kill(victims[0], 0)
     assert pd.read_parquet(tmp_path / "one").equals(whole)
+    assert len(list((tmp_path / "one").iterdir())) == 6
     with pytest.raises(ValueError, match="not empty"):
         rf.improve_parquet(model, tmp_path / "rows.parquet", tmp_path / "one", client)
+
+
+@pytest.fixture
+def threads():
+    """A cluster within this process."""
+    settings = {
+        "protocol": "inproc://",
+        "dashboard_address": "127.0.0.1:0",
+        "threads_per_worker": 1,
+    }
+    with distributed.Client(
+        processes=False, n_workers=1, set_as_default=False, **settings
+    ) as client:
+        yield client
+
+
+def test_a_folder_is_read_as_spark_wrote_it(threads, model, tmp_path, caplog):
+    rows, source = plant_log(2, seed=1).drop(columns="ligand"), tmp_path / "rows"
+    for name in "ligand=A/a.pq", "ligand=B/b.PARQUET", "ligand=B/c", "_temporary/0/d.parquet":
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        rows.to_parquet(source / name)
+    (source / "_SUCCESS").touch(), (source / "notes.txt").write_text("by hand")
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        rf.improve_parquet(model, source, tmp_path / "out", threads, fixed="ligand")
+        with ThreadPoolExecutor(1) as fresh:
+            assert torch.get_num_threads() == fresh.submit(torch.get_num_threads).result() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert pd.read_parquet(tmp_path / "out")["ligand"].tolist() == list("AABBBB")
+    assert "notes.txt is left out" in caplog.text
+
+
+def test_what_is_wrong_is_found_before_any_work(model, tmp_path):
+    (source := tmp_path / "rows").mkdir()
+    plant_log(2).to_parquet(source / "a.parquet")
+    with pytest.raises(ValueError, match="would be read as part of it"):
+        rf.improve_parquet(model, source, source / "out", None)
+    with pytest.raises(ValueError, match="Did you mean 'temp'"):
+        rf.improve_parquet(model, source, tmp_path / "out", None, bounds={"tmp": (0, 1)})
+    plant_log(2).drop(columns="load").to_parquet(source / "b.parquet")
+    with pytest.raises(ValueError, match=r"b\.parquet: The rows have no column 'load'"):
+        rf.improve_parquet(model, source, tmp_path / "out", None, fixed="load")
+    plant_log(2).assign(load="high").to_parquet(source / "b.parquet")
+    with pytest.raises(ValueError, match=r"types differ.*load"):
+        rf.improve_parquet(model, source, tmp_path / "out", None)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_one_row_group_is_split_and_an_interrupted_job_resumes(threads, model, tmp_path):
+    plant_log(20, seed=1).to_parquet(source := tmp_path / "rows.parquet")
+    job = partial(rf.improve_parquet, model, source, tmp_path / "out", threads, adjust="ligand")
+
+    def interrupt(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    for request in {"n": 2}, {}:
+        with pytest.raises(KeyboardInterrupt):
+            job(progress=interrupt, **request)
+        assert not (tmp_path / "out").exists()
+    written = {path.stat().st_ino for path in tmp_path.glob(".out.partial-*/part-*")}
+    paths = job()
+    assert len(paths) == 2 and written & {path.stat().st_ino for path in paths}
+    assert pd.read_parquet(tmp_path / "out")["romo_row"].tolist() == list(range(20))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "rows.parquet"]
+
+
+def test_a_bad_row_fails_the_job_unless_it_is_kept(threads, model, tmp_path):
+    rows = plant_log(12, seed=1).assign(hours=[5] * 10 + [99, None])
+    rows.to_parquet(source := tmp_path / "rows.parquet", row_group_size=10)
+    request = {"adjust": "hours", "max_change": {"hours": 1}}
+    with pytest.raises(ValueError, match="Row 11 has no value"):
+        rf.improve_parquet(model, source, tmp_path / "out", threads, **request)
+    assert not (tmp_path / "out").exists()
+    paths = rf.improve_parquet(model, source, tmp_path / "out", threads, errors="keep", **request)
+    assert count_served(paths) == (10, 12) and pd.read_parquet(tmp_path / "out")["hours"][10] == 99

@@ -9,15 +9,14 @@ lazy import pandas as pd
 
 from romo_fast.cli import options as cli
 from romo_fast.cli import shared
-from romo_fast.cli.fit import LOG_HELP, problem_of
+from romo_fast.cli.fit import problem_of
 from romo_fast.cli.options import (
+    FITTING,
+    LOG_HELP,
     Options,
-    file_options,
-    goal_options,
-    limit_options,
-    role_options,
+    answer_options,
+    change_options,
     taking,
-    text,
 )
 lazy from romo_fast.io import output_suffix, write_table
 lazy from romo_fast.methods.device import checked_device
@@ -29,12 +28,9 @@ lazy from romo_fast.report.verdict import backtest_sentences
 logger = logging.getLogger(__name__)
 
 
-@taking(goal_options, role_options, limit_options, file_options)
+@taking(*FITTING, change_options, answer_options)
 def backtest(
-    log: Annotated[Path, Argument(description=LOG_HELP)],
-    max_change: Annotated[
-        list[str] | None, text("COLUMN=SIZE", "How far a column may move.")
-    ] = None,
+    log: Annotated[list[Path], Argument(description=LOG_HELP)],
     **options: Any,
 ) -> None:
     """Say what the advice would have gained, by the measurements of rows that it never saw.
@@ -43,12 +39,11 @@ def backtest(
 
     Example: romo-fast backtest plant.csv --minimize NOx --adjust air,tilt --fix load
     """
-    options["max_change"] = max_change
     if options["model"]:
         raise ValueError("A backtest fits its own models, to the log's past. Leave out --model.")
     if output := options["output"]:
         output_suffix(output)
-        shared.check_output(output, log)
+        shared.check_output(output, *log)
     table = cli.read(log, options)
     result = _run(problem_of(table, options, options["constraint"] or ()), table, options)
     if output:

@@ -35,7 +35,7 @@ def implied_grid(options: Options, model: Model, request: Request) -> list[Hasha
     """`--each` asks for a table over one or two conditions, if their values hardly repeat."""
     if not options["each"] or options["rows"] or options["where"]:
         return []
-    request = request.under(model.schema, model.free)
+    request = model.in_full(request)
     held = np.flatnonzero(~free_inputs(model.schema, request.fixed, request.adjust))
     given = [model.schema.inputs[number] for number in held]
     continuous = len(given) <= 2 and any(column.kind == "real" for column in given)

@@ -16,6 +16,8 @@ lazy from romo_fast.request.constraints import Request
 
 type Options = dict[str, Any]
 
+LOG_HELP = "CSV, TSV, Excel, Parquet, JSON lines, .npy or .npz. Several files are read as one."
+
 
 def text(meta: str, about: str, *flags: str) -> Any:
     return Option(*flags, metavar=meta, description=about)
@@ -57,12 +59,16 @@ def goal_options(
 
 
 def role_options(
-    adjust: Annotated[list[str] | None, text("A,B", "The columns that you can set.")] = None,
+    adjust: Annotated[
+        list[str] | None, text("A,B", "The columns that you can set. 'cio_*' is a pattern.")
+    ] = None,
     fix: Annotated[
         list[str] | None, text("A,B", "The given conditions. With --adjust, the rest is ignored.")
     ] = None,
-    device: shared.Device = "cpu",
 ) -> None: ...
+
+
+def device_options(device: shared.Device = "cpu") -> None: ...
 
 
 def file_options(
@@ -94,6 +100,18 @@ def limit_options(
     step: Annotated[
         list[str] | None, text("COLUMN=SIZE", "Suggest only multiples of this.")
     ] = None,
+) -> None:
+    """`fit` saves these with the model."""
+
+
+def change_options(
+    max_change: Annotated[
+        list[str] | None, text("COLUMN=SIZE", "How far a column may move.")
+    ] = None,
+) -> None: ...
+
+
+def answer_options(
     model: Annotated[Path | None, text("FILE", "A model that `fit` saved.")] = None,
     output: Annotated[
         Path | None,
@@ -102,6 +120,9 @@ def limit_options(
         ),
     ] = None,
 ) -> None: ...
+
+
+FITTING = goal_options, role_options, limit_options, file_options, device_options
 
 
 def taking[F: Callable[..., None]](*groups: Callable[..., None]) -> Callable[[F], F]:
@@ -122,18 +143,22 @@ def taking[F: Callable[..., None]](*groups: Callable[..., None]) -> Callable[[F]
     return extend
 
 
-def given(options: Options, group: Callable[..., None]) -> bool:
-    """Whether any option of the group is not at its default."""
-    parameters = inspect.signature(group).parameters.values()
+def given(options: Options, *groups: Callable[..., None]) -> bool:
+    """Whether any option of these groups is not at its default."""
+    parameters = (p for group in groups for p in inspect.signature(group).parameters.values())
     return any((options[p.name] or None) != (p.default or None) for p in parameters)
 
 
-def read(path: Path, options: Options, is_log: bool = True) -> pd.DataFrame:
+def read(
+    path: Path | list[Path], options: Options, is_log: bool = True, errors: str = "raise"
+) -> pd.DataFrame:
     """--sheet and --names describe the log."""
     names = shared.items(options["names"]) if options["names"] else None
     layout = {"sheet": options["sheet"], "names": names} if is_log else {}
     return read_table(
-        path, **layout | {name: options[name] for name in ("missing", "decimal", "encoding")}
+        path,
+        errors=errors,
+        **layout | {name: options[name] for name in ("missing", "decimal", "encoding")},
     )
 
 

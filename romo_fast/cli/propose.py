@@ -9,13 +9,12 @@ lazy import pandas as pd
 
 from romo_fast.cli import options as cli
 from romo_fast.cli import shared
-from romo_fast.cli.fit import LOG_HELP, learn, problem_of, refuse_goals_beside_a_model
+from romo_fast.cli.fit import learn, problem_of, refuse_goals_beside_a_model
 from romo_fast.cli.options import (
+    FITTING,
+    LOG_HELP,
     Options,
-    file_options,
-    goal_options,
-    limit_options,
-    role_options,
+    answer_options,
     taking,
     text,
 )
@@ -32,9 +31,9 @@ lazy from romo_fast.request.constraints import check_spelling
 logger = logging.getLogger(__name__)
 
 
-@taking(goal_options, role_options, limit_options, file_options)
+@taking(*FITTING, answer_options)
 def propose(
-    log: Annotated[Path | None, Argument(description=LOG_HELP)] = None,
+    log: Annotated[list[Path] | None, Argument(description=LOG_HELP)] = None,
     n: Annotated[int, Option("-n", ge=1, description="How many trials to propose.")] = 8,
     given: Annotated[list[str] | None, text("COLUMN=VALUE", "A condition's value.")] = None,
     pending: Annotated[
@@ -56,9 +55,9 @@ def propose(
     check_count(n, first_trials.MAX_TRIALS)
     if output := options["output"]:
         output_suffix(output)
-        shared.check_output(output, log, pending, options["model"])
+        shared.check_output(output, *(log or ()), pending, options["model"])
     if report:
-        check_report(report, log, pending, options["model"], output)
+        check_report(report, *(log or ()), pending, options["model"], output)
     table = cli.read(log, options) if log else None
     running = cli.read(pending, options, is_log=False) if pending else None
     conditions = shared.assignments(given, "--given", "COLUMN=VALUE")
@@ -78,7 +77,7 @@ def propose(
     shared.deliver(sheet, sheet_summary(sheet), output)
     if report:
         found.rows.attrs = getattr(table, "attrs", {})  # for the units
-        write_proposals(found, report, request.constraints)
+        write_proposals(found, report, [*model.brief.limits.constraints, *request.constraints])
 
 
 def _problem(log: pd.DataFrame | None, options: Options) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from romo_fast.data.faults import refuse_rows
 from romo_fast.io.cells import stray_numbers
 from romo_fast.io.frames import fold
 from romo_fast.io.times import as_times
@@ -206,12 +207,13 @@ def letters(series: pd.Series, length: int | None = None) -> np.ndarray:
     text = as_text(series)
     lengths = text.str.len()
     length = length or int(lengths.median() if lengths.notna().any() else 0)
-    if (wrong := lengths.notna() & (lengths != length)).any() or not length:
-        row = wrong.argmax()
-        raise ValueError(
+    refuse_rows(
+        (lengths.notna() & (lengths != length)).to_numpy() | (not length),
+        lambda row: (
             f"The sequences in {series.name!r} must all have {length or 'some'} letters, "
             f"but row {series.index[row]} has {text.iloc[row]!r}."
-        )
+        ),
+    )
     return text.fillna("").to_numpy(f"U{length}").view("U1").reshape(len(text), length)
 
 

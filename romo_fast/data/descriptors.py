@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.data.columns import BLANK, as_numbers, level_codes
+from romo_fast.data.patterns import with_keys_spelt_out
 from romo_fast.data.schema import Schema
 from romo_fast.io import as_table, find_column
 
@@ -17,7 +18,7 @@ def descriptor_tables(given: Any, columns: pd.Index) -> dict[Hashable, pd.DataFr
     if not isinstance(given, Mapping | None):
         raise ValueError("descriptors must be a dict of tables, with column names as its keys.")
     tables = {}
-    for name, table in (given or {}).items():
+    for name, table in with_keys_spelt_out(given or {}, columns).items():
         name, table = find_column(name, columns), as_table(table)
         first = table.iloc[:, 0] if table.shape[1] else pd.Series()
         if first.name == name or (table.index.dtype.kind in "iu" and as_numbers(first) is None):

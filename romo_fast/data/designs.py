@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.data.columns import BLANK, Column, as_numbers, as_text, letters, level_codes
+from romo_fast.data.faults import refuse_rows
 from romo_fast.data.schema import Schema
 from romo_fast.io import is_ours
+from romo_fast.io.cells import words_in
 from romo_fast.io.frames import as_table, find_column
 from romo_fast.space.rules import differ
 
@@ -98,9 +100,27 @@ def _read(series: pd.Series, parts: list[Column]) -> list[np.ndarray]:
         ]
     if parts[0].categorical:
         return [level_codes(series, parts[0].levels)]
-    if (numbers := as_numbers(series)) is None and series.notna().any():
-        raise ValueError(f"{series.name!r} holds numbers in the log, but text in these rows.")
-    return [np.full(len(series), np.nan) if numbers is None else numbers]
+    return [amounts(series)]
+
+
+def amounts(series: pd.Series) -> np.ndarray:
+    """The cells of a column that must hold numbers. Words are the fault of their own rows."""
+    doubt = None
+    try:
+        if (numbers := as_numbers(series)) is not None:
+            return numbers
+    except ValueError as error:
+        doubt = error
+    refuse_rows(
+        words_in(series),
+        lambda row: (
+            f"Row {series.index[row]} has the text {str(series.iloc[row])!r} for {series.name!r}, "
+            "which must be a number."
+        ),
+    )
+    if doubt:
+        raise doubt
+    return pd.to_numeric(as_text(series), errors="coerce").to_numpy(float)  # blanks, or 007
 
 
 def to_frame(

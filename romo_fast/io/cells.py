@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,6 +38,12 @@ class Parsed(NamedTuple):
     unit: str | None = None
 
 
+class StrayWordsError(ValueError):
+    """Of a column of numbers."""
+
+    is_number: pa.ChunkedArray
+
+
 def strip(text: pa.ChunkedArray, missing: tuple[str, ...] = ()) -> pa.ChunkedArray:
     """Trim the cells, and make the empty ones and those in `missing` null."""
     text = pc.utf8_trim_whitespace(text)
@@ -66,6 +73,12 @@ def stray_numbers(series: pd.Series) -> pd.Series | None:
     if (parsed := _numbers(text, series.name, DecimalMark(), units=False)) is None:
         return None
     return pd.Series(parsed.values.to_numpy(), index=series.index, name=series.name)
+
+
+def words_in(series: pd.Series) -> np.ndarray:
+    """Which cells are neither numbers nor missing."""
+    _, is_number = best_mark(without_missing_marks(as_cells(series)), DecimalMark())
+    return ~is_number.fill_null(True).to_numpy()
 
 
 def why_not_numbers(series: pd.Series) -> str:
@@ -120,7 +133,11 @@ def _numbers(
     if not pc.all(is_number).as_py():
         if are_labels(text.filter(is_number), text.filter(pc.invert(is_number))):
             return None
-        raise ValueError(f"Column {name!r} holds numbers, but {_first_word(text, is_number)}")
+        error = StrayWordsError(
+            f"Column {name!r} holds numbers, but {_first_word(text, is_number)}"
+        )
+        error.is_number = is_number
+        raise error
     refuse_unclear_mark(text, name, mark)
     numbers = to_numbers(text, sign)
     return None if numbers is None else Parsed(numbers, unit)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from romo_fast.checks import keeps
 from romo_fast.files import AnyPath
 from romo_fast.io.archives import unpacked
 from romo_fast.io.delimited import read_delimited
@@ -29,6 +30,7 @@ def read_table(
     missing: Iterable[str | float] | str | float | None = (),
     decimal: str | None = None,
     encoding: str | None = None,
+    errors: str = "raise",
 ) -> pd.DataFrame:
     """Read a text, Excel, Parquet, JSON lines or NumPy file. See docs/files.md for the rules.
 
@@ -39,15 +41,18 @@ def read_table(
         missing: values that mean "not measured", such as -200.
         decimal: the decimal mark, "." or ",", where `1,234` could be read in two ways.
         encoding: that of a text file which is not Unicode, such as "gbk".
+        errors: with "keep", a column of numbers with some words in it is read as text.
     """
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
     sheets = [str(title) for title in ([sheet] if isinstance(sheet, str | int) else sheet or ())]
     missing = [missing] if isinstance(missing, str | int | float) else missing
     codes = () if missing is None else tuple(str(code).strip() for code in missing)
-    options = Options(None if names is None else list(names), codes, decimal, encoding)
+    options = Options(
+        None if names is None else list(names), codes, decimal, encoding, keeps(errors)
+    )
     _check(paths, options)
     parts = [part for file in paths for part in _read_file(file, sheets, options)]
-    table = parts[0][1] if len(parts) == 1 else _stack(parts)
+    table = parts[0][1] if len(parts) == 1 else _stack(parts, options)
     if table.empty:
         raise ValueError(f"Cannot read {paths[0]}. It has no rows of data.")
     numbers = pd.to_numeric(pd.Series(codes).replace(",", ".", regex=True), "coerce").dropna()
@@ -93,7 +98,7 @@ def _read_file(path: Path, sheets: list[str], options: Options) -> list[tuple[st
         raise ValueError(f"Cannot read {path}. {error}") from error
 
 
-def _stack(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+def _stack(parts: list[tuple[str, pd.DataFrame]], options: Options) -> pd.DataFrame:
     """One table below another, with the first one's order of columns."""
     (first, model), units = parts[0], dict[str, str]()
     for source, table in parts:
@@ -111,10 +116,11 @@ def _stack(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     tables = [table for _, table in parts if len(table)] or [model]
     stacked = pd.concat(tables, ignore_index=True)[model.columns]
     # A column with numbers in one file and words in another is typed again, as if they were one.
+    plain = Options(None, (), ".", None, options.keeps_words)
     for name in stacked.columns[stacked.dtypes == "object"]:
         if any(table[name].dtype != "object" for table in tables):
             stacked[name] = stacked[name].map(cell_text, na_action="ignore").astype("str")
-            stacked[name] = tidy_stored(stacked[[name]], Options(None, (), ".", None))[name]
+            stacked[name] = tidy_stored(stacked[[name]], plain)[name]
     codes = {code for table in tables for code in table.attrs.get("romo_missing", [])}
     attrs = {"romo_units": units, "romo_missing": sorted(codes)}
     stacked.attrs = {key: value for key, value in attrs.items() if value}

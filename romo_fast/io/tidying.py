@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from romo_fast.io.cells import Parsed, as_cells, parse_column, strip
+from romo_fast.io.cells import Parsed, StrayWordsError, as_cells, parse_column, strip
 from romo_fast.io.frames import is_ours
 from romo_fast.io.layout import Grid
-from romo_fast.io.numerals import DecimalMark
+from romo_fast.io.numerals import DecimalMark, cell_text
 from romo_fast.io.summaries import summary_rows
 
 _ESCAPED_FORMULA = "^'([-+=@])"  # as `write_table` leaves it in a CSV
@@ -32,6 +32,7 @@ class Options:
     missing: tuple[str, ...]
     decimal: str | None
     encoding: str | None
+    keeps_words: bool = False
 
 
 def tidy_stored(table: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -111,7 +112,16 @@ def _parse(column: pa.ChunkedArray, name: str, options: Options, commas: bool) -
         column = pc.replace_substring_regex(column, _ESCAPED_FORMULA, r"\1")
     if options.missing and not is_ours(name):
         column = strip(column, options.missing)
-    return parse_column(column, name, DecimalMark(options.decimal, commas))
+    mark = DecimalMark(options.decimal, commas)
+    try:
+        return parse_column(column, name, mark)
+    except StrayWordsError as words:
+        if not options.keeps_words:
+            raise
+        # The numbers are spelt plainly, since what the file says of its decimal mark ends here.
+        numbers, unit = parse_column(pc.if_else(words.is_number, column, None), name, mark)
+        spelt = pa.array(list(map(cell_text, numbers.to_pylist())), column.type)
+        return Parsed(pc.if_else(words.is_number, spelt, column), unit)
 
 
 def _to_frame(parsed: dict[str, Parsed]) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from romo_fast.model.quantities import Quantity, quantities_of
 from romo_fast.model.realized import UNKNOWN, Realized
 from romo_fast.model.replay import Replay, order_of, replay
 from romo_fast.progress import Progress, silent
+from romo_fast.request.brief import Brief
 from romo_fast.request.constraints import Request
 from romo_fast.request.goals import goals_of
 from romo_fast.space.rules import differ
@@ -76,14 +77,15 @@ def backtest(
     It takes the keywords of `fit`, and the limits of `Model.improve`.
     """
     named = {role: options.pop(role, None) for role in Roles._fields if role != "mentioned"}
-    named |= {role: listed(named[role]) for role in ("adjust", "fixed") if named[role] is not None}
     plan, table, constraints = plan_for(**options), as_table(log), listed(constraints)
     labels = table.index
     if not isinstance(labels, pd.DatetimeIndex):
         table = table.reset_index(drop=True)
     goals = goals_of(table, maximize, minimize, match)
-    problem = Problem.of(table, goals, Roles(**named), ranges, descriptors, seed, constraints)
-    request = Request(None, None, bounds, levels, steps, max_change, constraints)
+    problem = Problem.of(
+        table, goals, Brief(Roles(**named), ranges, descriptors), seed, constraints
+    )
+    request = Request(None, None, bounds, levels, steps, max_change, constraints).plain()
     return run(problem, table.set_axis(labels), request, plan, checked_device(device), progress)
 
 

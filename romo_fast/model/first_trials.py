@@ -64,7 +64,8 @@ def spread_trials(n: int, request: Request, pending: Any, seed: int) -> pd.DataF
     )
     with working_on(CPU):
         space = replace(Space.fit(ends, schema.classes), bend=bend).scaled_to(ends)
-        region = region_for(schema, space, Habits([], []), row, replace(request, levels=levels))
+        request = replace(request, levels=levels).under(schema, np.ones(len(columns), bool))
+        region = region_for(schema, space, Habits([], []), row, request)
         designs = unlike(scattered(region, space, SPARE * (n + len(taken)), seed), taken)
         if len(designs) < n and (every := enumerated(region, LISTED)) is not None:
             designs = unlike(

@@ -13,6 +13,7 @@ import torch
 from romo_fast.checks import check_seed
 from romo_fast.data.descriptors import descriptor_tables, rows_by_level
 from romo_fast.data.log import TrainingLog, training_log
+from romo_fast.data.patterns import with_keys_spelt_out
 from romo_fast.data.schema import Names, Roles, Schema, listed
 from romo_fast.io import as_table, find_column
 from romo_fast.learners import Observations
@@ -23,7 +24,9 @@ from romo_fast.methods.device import CPU, checked_device, working_on
 from romo_fast.model.logged import Logged
 from romo_fast.model.model import Model
 from romo_fast.model.plan import AUTO, Plan, plan_for
+from romo_fast.model.roles import refuse_unstated_outcomes
 from romo_fast.progress import Progress, silent
+from romo_fast.request.brief import Brief, with_lists, without_patterns
 from romo_fast.request.constraints import Request, free_inputs, region_for
 from romo_fast.request.goals import Goal, expression_of, goals_of, with_outcomes
 from romo_fast.space import Habits, Space
@@ -51,6 +54,11 @@ def fit(
     group: Hashable = None,
     order: Hashable = None,
     descriptors: Mapping[Any, Any] | None = None,
+    bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+    levels: Mapping[Any, Iterable[Any]] | None = None,
+    steps: Mapping[Any, float] | int | None = None,
+    max_change: Mapping[Any, float] | None = None,
+    constraints: Iterable[str] = (),
     method: str = AUTO,
     preset: str = "default",
     seed: int = 0,
@@ -72,16 +80,25 @@ def fit(
     group: a column whose rows share an unlogged offset, such as the batch.
     order: a column of dates or numbers that gives the rows' order; False if nothing drifts.
     descriptors: by category, a table with a row of numbers for each label, logged or not.
+    bounds, levels, steps, max_change, constraints: limits as in `Model.improve`, which the model
+        keeps as its defaults. A number for `steps` is the search's setting of that name.
     device: "cpu" or "cuda", for the networks.
     method, preset, settings: see docs/methods.md.
+
+    A pattern such as "cio_*" can stand wherever columns are named.
     """
+    if not isinstance(steps, Mapping | None):
+        settings["steps"], steps = steps, None
     plan, place, table = plan_for(preset, method, **settings), checked_device(device), as_table(log)
     if y is not None:
-        table, maximize, minimize, match = _with_scores(table, y, maximize, minimize, match)
-    adjust, fixed = (names if names is None else listed(names) for names in (adjust, fixed))
+        table, maximize, minimize, match = _scored(table, y, maximize, minimize, match)
     roles = Roles(outcomes, ignore, sequences, adjust, fixed, group, order)
-    goals = goals_of(table, maximize, minimize, match)
-    return Problem.of(table, goals, roles, ranges, descriptors, seed).learn(plan, place, progress)
+    limits = Request(None, None, bounds, levels, steps, max_change, constraints)
+    goals, brief = (
+        goals_of(table, maximize, minimize, match),
+        Brief(roles, ranges, descriptors, limits),
+    )
+    return Problem.of(table, goals, brief, seed).learn(plan, place, progress)
 
 
 @dataclass(frozen=True)
@@ -90,7 +107,8 @@ class Problem:
 
     log: TrainingLog
     goals: list[Goal]
-    roles: Roles
+    brief: Brief
+    roles: Roles  # in full, and with no patterns
     ranges: dict[Hashable, tuple[float | None, float | None]]
     descriptors: Descriptors
     space: Space
@@ -103,16 +121,16 @@ class Problem:
         cls,
         table: pd.DataFrame,
         goals: list[Goal],
-        roles: Roles,
-        ranges: Any = None,
-        descriptors: Any = None,
+        brief: Brief,
         seed: int = 0,
         constraints: Iterable[str] = (),
     ) -> Problem:
-        """`constraints` that will be asked for may imply further outcomes."""
+        """Like the brief's own, `constraints` that will be asked for may imply further outcomes."""
         check_seed(seed)
-        tables = descriptor_tables(descriptors, table.columns)
-        roles = with_outcomes(table, goals, roles._replace(mentioned=list(tables)), constraints)
+        tables, limits = descriptor_tables(brief.descriptors, table.columns), brief.limits.plain()
+        brief = Brief(with_lists(brief.roles), brief.ranges, tables, limits)
+        roles = without_patterns(brief.roles, goals, table.columns)._replace(mentioned=list(tables))
+        roles = with_outcomes(table, goals, roles, [*limits.constraints, *listed(constraints)])
         labels = {name: described.index.to_series() for name, described in tables.items()}
         log = training_log(table, roles, labels, seed)
         schema = log.schema
@@ -123,23 +141,22 @@ class Problem:
             space = Space.fit(log.designs, schema.classes)
             described = Descriptors.of(rows_by_level(schema, tables))
         habits = Habits.of(space, log.designs, schema.blank_codes)
-        ends = _ranges(ranges, schema)
-        return cls(log, goals, roles, ends, described, space, habits, free, int(seed))
+        ends = _ranges(brief.ranges, schema)
+        brief = brief._replace(ranges=ends)
+        problem = cls(log, goals, brief, roles, ends, described, space, habits, free, int(seed))
+        if limits != Request().plain():
+            problem.check(table, limits)
+        return problem
 
     def check(self, rows: pd.DataFrame, request: Request) -> None:
         """Raises, before any fit, for a request that is misspelt, or that none of some rows spread
         over the table can meet."""
         schema, errors = self.log.schema, []
+        request = request.under(schema, self.free, self.brief.limits)
         for row in range(0, len(rows), 1 + len(rows) // CHECKED_ROWS):
             try:
                 with working_on(CPU):
-                    region_for(
-                        schema,
-                        self.space,
-                        self.habits,
-                        rows.iloc[[row]],
-                        request.under(schema, self.free),
-                    )
+                    region_for(schema, self.space, self.habits, rows.iloc[[row]], request)
             except ValueError as error:
                 errors.append(error)
             else:
@@ -170,7 +187,11 @@ class Problem:
             projection = fit_projection(x, y, self.space, rows.generator())
         stated = self.roles.adjust is not None
         parts = self.space, self.habits, logged, projection, outcomes
-        return Model(schema, self.goals, *parts, plan, self.free, stated, self.seed, device)
+        defaults = self.free, stated, self.seed, self.brief
+        model = Model(schema, self.goals, *parts, plan, *defaults, device)
+        with working_on(CPU):  # now, and not in each later call
+            refuse_unstated_outcomes(model, pd.DataFrame(), model.in_full(Request()))
+        return model
 
     def _observations(self, plan: Plan, device: torch.device, progress: Progress) -> Observations:
         log, described = self.log, self.descriptors
@@ -233,7 +254,7 @@ def _ranges(given: Any, schema: Schema) -> dict[Hashable, tuple[float | None, fl
     if not isinstance(given, Mapping | None):
         raise ValueError("ranges must be a dict with outcomes' names as its keys.")
     ranges = {}
-    for name, ends in (given or {}).items():
+    for name, ends in with_keys_spelt_out(given or {}, schema.names, schema.measured).items():
         try:
             low, high = (None if end is None else float(end) for end in ends)
         except TypeError, ValueError:
@@ -244,22 +265,27 @@ def _ranges(given: Any, schema: Schema) -> dict[Hashable, tuple[float | None, fl
     return ranges
 
 
-def _with_scores(
-    table: pd.DataFrame, y: Any, maximize: Any, minimize: Any, match: Any
-) -> tuple[pd.DataFrame, Hashable, Hashable, Any]:
-    """The table with `y` as a column, and the goal that names it."""
-    if match or not all(flag is None or isinstance(flag, bool) for flag in (maximize, minimize)):
-        raise ValueError("With scores given as y, maximize and minimize can only be True or False.")
+def with_scores(table: pd.DataFrame, y: Any, name: Hashable) -> pd.DataFrame:
     scores = as_table(y)
     if scores.shape != (len(table), 1):
         raise ValueError(
             f"y must hold one score for each of the {len(table)} rows, not {scores.shape}."
         )
+    joined = pd.concat([table, scores.iloc[:, 0].set_axis(table.index).rename(name)], axis=1)
+    joined.attrs = scores.attrs | table.attrs
+    return joined
+
+
+def _scored(
+    table: pd.DataFrame, y: Any, maximize: Any, minimize: Any, match: Any
+) -> tuple[pd.DataFrame, Hashable, Hashable, Any]:
+    """The table with `y` as a column, and the goal that names it."""
+    if match or not all(flag is None or isinstance(flag, bool) for flag in (maximize, minimize)):
+        raise ValueError("With scores given as y, maximize and minimize can only be True or False.")
     name = "y"
     while name in table.columns:
         name += "_"
-    joined = pd.concat([table, scores.iloc[:, 0].set_axis(table.index).rename(name)], axis=1)
-    joined.attrs = scores.attrs | table.attrs
+    joined = with_scores(table, y, name)
     return (
         (joined, None, name, None) if minimize or maximize is False else (joined, name, None, None)
     )

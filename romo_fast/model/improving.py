@@ -1,21 +1,18 @@
-"""`Model.improve`: from a request to an objective, a search, and its suggestions."""
+"""`Model.improve`: from the rows' region to an objective, a search, and its suggestions."""
 
 import logging
 from collections.abc import Callable
 from itertools import count
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from romo_fast.checks import check_count
-from romo_fast.data.designs import to_table
 from romo_fast.learners.networks import Networks
 from romo_fast.learners.outcome import Outcome
 from romo_fast.methods.ascent import plain_ascent
 from romo_fast.methods.device import CPU, working_on
-from romo_fast.model.roles import refuse_unstated_outcomes
 from romo_fast.model.suggestions import Suggestions, assess, gains
 from romo_fast.objectives.charges import apart, guarded
 from romo_fast.objectives.fronts import all_better, next_on_front
@@ -23,8 +20,7 @@ from romo_fast.objectives.limits import LEAST_KEPT, OutcomeLimits
 from romo_fast.optimize import Objective, Precedents, Search, blocks_of
 from romo_fast.optimize.alternatives import next_design
 from romo_fast.optimize.objective import evaluate
-from romo_fast.progress import Progress, silent
-from romo_fast.request.constraints import Request, region_for
+from romo_fast.progress import Progress
 from romo_fast.space import Region
 from romo_fast.space.rules import Predicted, differ
 lazy from romo_fast.model.model import Model
@@ -37,13 +33,9 @@ logger = logging.getLogger(__name__)
 
 
 def improve(
-    model: Model, rows: Any, request: Request, n: int = 1, progress: Progress = silent
+    model: Model, table: pd.DataFrame, region: Region, n: int, progress: Progress
 ) -> Suggestions:
-    check_count(n, MAX_ALTERNATIVES)
-    table, request = to_table(model.schema, rows), request.under(model.schema, model.free)
     with working_on(CPU):
-        region = region_for(model.schema, model.space, model.habits, table, request)
-        refuse_unstated_outcomes(model, table, request)
         designs = _search(model, region, n, progress) if len(table) else region.own
         source = np.arange(len(table)).repeat(n)
         designs = designs.reshape(len(source), len(model.free))

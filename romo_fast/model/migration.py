@@ -1,22 +1,25 @@
-"""From a format 1 file's contents to format 2's. The model predicts what it did.
+"""From each older format's contents to the next one's. The model predicts what it did.
 
 Format 1 kept features and scores, and not the logged values. Those are decoded, to six digits; a
 score that had been clipped is unknown. It has no record of which designs were measured.
 """
 
 from dataclasses import asdict
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from romo_fast.data.columns import LEARNED, Column
 from romo_fast.learners.outcome import GROSS
 from romo_fast.learners.projection import FARTHEST, Projection, fit_projection, no_projection
 from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import FARTHEST as CLIPPED_SCORE
 from romo_fast.learners.scale import Scale
 from romo_fast.model.plan import OTHER_SETTINGS
+from romo_fast.request.constraints import PER_COLUMN
 from romo_fast.space import Space
 
 DIGITS = 6  # within a column's deviation: what float32 kept
@@ -92,6 +95,30 @@ def from_format_1(described: dict[str, Any], tensors: dict[str, Tensor]) -> dict
             }
         ],
     }
+
+
+def from_format_2(tree: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 kept no brief, so this is one that gives the columns the roles that they had."""
+    columns = [Column(**column) for column in tree["columns"]]
+    inputs = [column for column in columns if column.kind in LEARNED]
+    free = np.asarray(tree["defaults"]["free"])
+    ties = {kind: [c.source for c in columns if c.kind == kind] for kind in ("group", "order")}
+    roles = {kind: next(iter(names), None) for kind, names in ties.items()} | {
+        "outcomes": [column["source"] for column in tree["measured"]],
+        "ignore": tree["ignored"],
+        "sequences": [column.source for column in columns if column.position == 0],
+        "adjust": [c.name for c in compress(inputs, free)] if tree["defaults"]["stated"] else None,
+        "fixed": [column.name for column in compress(inputs, ~free)],
+    }
+    described = zip(tree["descriptors"]["columns"], tree["descriptors"]["tables"], strict=True)
+    tables = [
+        [inputs[number].source, [inputs[number].levels, table]]
+        for number, table in described
+        if inputs[number].position is None  # each position kept only its own letters
+    ]
+    limits: dict[str, list[Any]] = {option: [] for option in PER_COLUMN}
+    brief = {"roles": roles, "ranges": [], "descriptors": tables, "limits": limits}
+    return tree | {"brief": brief | {"constraints": []}}
 
 
 def _projection(clips: Tensor, centre: Tensor, basis: Tensor, inverse: Tensor) -> Projection:

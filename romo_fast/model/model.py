@@ -17,15 +17,19 @@ from romo_fast.learners.projection import Projection
 from romo_fast.learners.support import Support
 from romo_fast.learners.validation import Validation
 from romo_fast.methods.device import CPU, checked_device, working_on
-from romo_fast.model import explaining, improving, proposing, selection, storage, tabulating
+from romo_fast.model import explaining, proposing, selection, serving, storage, tabulating
+from romo_fast.model.familiar import Familiar
 from romo_fast.model.logged import Logged
 from romo_fast.model.plan import Plan
 from romo_fast.objectives.aims import Aim, predict
 from romo_fast.optimize.objective import evaluate
 from romo_fast.progress import Progress, silent
+from romo_fast.request.brief import Brief
 from romo_fast.request.constraints import Request, free_inputs
 from romo_fast.request.goals import Goal, expression_of
 from romo_fast.space import Habits, Space
+lazy from romo_fast.model import refitting
+lazy from romo_fast.model.refitting import Comparison
 
 SCALE_ROWS = 1000  # logged designs that give a formula its scale
 BLOCK_CELLS = 2**24  # of the rows that are read at once for a prediction
@@ -46,7 +50,9 @@ class Model:
     free: np.ndarray  # per input: whether `improve` changes it by default
     stated: bool  # whether `fit` was told which columns are settings
     seed: int
+    brief: Brief
     device: torch.device  # of its networks
+    comparison: Comparison | None = None  # with the model that `refit` made this one from
 
     @property
     def validation(self) -> Validation:
@@ -68,6 +74,14 @@ class Model:
     @cached_property
     def support(self) -> Support:
         return Support(self.space, self.projection, self.logged.designs)
+
+    @cached_property
+    def familiar(self) -> Familiar:
+        return Familiar(self.schema, self.space, self.logged.designs)
+
+    def in_full(self, request: Request) -> Request:
+        """With the model's own roles and limits, and no patterns."""
+        return request.under(self.schema, self.free, self.brief.limits)
 
     def __repr__(self) -> str:
         return f"Model to {' and '.join(map(str, self.goals))}. {self.validation}"
@@ -97,6 +111,7 @@ class Model:
         max_change: Mapping[Any, float] | None = None,
         constraints: Iterable[str] = (),
         n: int = 1,
+        errors: str = "raise",
         progress: Progress = silent,
     ) -> pd.DataFrame:
         """`n` suggestions for each row, best first. The rows need only hold the fixed columns.
@@ -107,11 +122,14 @@ class Model:
         steps: a column's suggestions are multiples of this.
         max_change: how far a column may move from the row's own value.
         constraints: such as "water <= 0.6 * cement", "CO <= old(CO)" or "changed() <= 2".
+        errors: with "keep", a row that cannot be served comes back unchanged, and the column
+            `romo_status` holds "ok" or the reason.
 
+        A limit on a column replaces the one that `fit` was given, and constraints add to those.
         A row that meets the constraints comes back unchanged unless something is credibly better.
         """
         request = Request(fixed, adjust, bounds, levels, steps, max_change, constraints)
-        return improving.improve(self, rows, request, n, progress).frame()
+        return serving.serve(self, rows, request, n, errors, progress).frame()
 
     def explain(self, rows: Any, suggestions: pd.DataFrame) -> pd.DataFrame:
         """Each input's part in the gain of what `improve` returned for these rows.
@@ -163,14 +181,26 @@ class Model:
         `worst` so many, or one for `each` combination of these columns and the fixed ones."""
         table = selection.matching(self.schema, rows, where)
         if each is not None:
-            fixed = Request(each).under(self.schema, self.free).fixed
+            fixed = self.in_full(Request(each)).fixed
             return selection.each_condition(
                 self.schema, table, free_inputs(self.schema, fixed, None)
             )
         return table if worst is None else selection.worst_rows(self, table, worst)
 
+    def refit(self, log: Any, y: Any = None, *, progress: Progress = silent) -> Model:
+        """A new model of this log, with the same goals, roles, limits and settings.
+
+        Its `comparison` says how it and this one do on the log's newest rows.
+        """
+        return refitting.refit(self, log, y, progress)
+
     def save(self, path: AnyPath) -> None:
-        """Write one file, which includes the training rows."""
+        """Write one file, which includes the training rows.
+
+        A model that learned nothing, or is clearly worse than the one that it was refitted from,
+        does not replace the file of a model that learned something.
+        """
+        refitting.refuse_to_replace_a_better(self, path)
         storage.write(self, path)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from romo_fast.checks import check_count
 from romo_fast.data.designs import to_frame, to_table, to_values
+from romo_fast.data.patterns import is_pattern, with_keys_spelt_out
 from romo_fast.data.schema import Schema, listed, resolve
 from romo_fast.learners.outcome import Outcome
 from romo_fast.methods.device import CPU, working_on
@@ -45,12 +46,12 @@ def propose(
     check_count(n, MAX_TRIALS)
     if not len(model.logged.fingerprints):
         raise ValueError("This model's file does not say which designs were tried. Fit it again.")
-    request, unlearned = _without_unlearned(model.schema, request)
-    schema = _with_new_labels(model.schema, request.levels or {})
+    request, unlearned = _without_unlearned(model.schema, request.plain())
+    schema = _with_new_labels(model.schema, model.in_full(request).by_column("levels"))
     waiting = model.logged.pending if pending is None else _pending(schema, pending)
     with working_on(CPU):
         row, logged, fixed = _best_row(model, schema, given)
-        request = replace(request, fixed=fixed).under(schema, model.free)
+        request = replace(request, fixed=fixed).under(schema, model.free, model.brief.limits)
         region = region_for(schema, model.space, model.habits, row, request)
         refuse_unstated_outcomes(model, row, request)
         candidates = _candidates(model, region, n + len(waiting), progress)
@@ -73,6 +74,8 @@ def _without_unlearned(schema: Schema, request: Request) -> tuple[Request, dict[
     those limits."""
 
     def unlearned(name: Hashable) -> bool:
+        if is_pattern(name, schema.names):
+            return False
         parts = schema.parts.get(resolve(name, schema.names)[0], [])
         return len(parts) == 1 and parts[0].kind in ("constant", "identifier", "text")
 
@@ -111,6 +114,8 @@ def _best_row(
 ) -> tuple[pd.DataFrame, np.ndarray, list[Any]]:
     """The best logged design under the given conditions, as a row; all such designs; and the names
     of the conditions. If none was logged under them, each logged design is moved to them."""
+    if isinstance(given, Mapping):
+        given = with_keys_spelt_out(given, schema.names, schema.parts)
     table = (
         to_table(schema, given).copy()
         if given is not None and len(given)

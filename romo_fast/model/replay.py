@@ -15,14 +15,14 @@ import torch
 from romo_fast.data.log import MIN_ROWS, TrainingLog
 from romo_fast.learners.outcome import sorted_out
 from romo_fast.methods.device import CPU, working_on
-from romo_fast.model import improving
+from romo_fast.model import serving
 from romo_fast.model.fitting import Problem
 from romo_fast.model.model import Model
 from romo_fast.model.plan import Plan
 from romo_fast.objectives.aims import predict
 from romo_fast.optimize.objective import evaluate
 from romo_fast.progress import Progress
-from romo_fast.request.constraints import Request, region_for
+from romo_fast.request.constraints import Request
 from romo_fast.space.rules import Predicted
 
 CUTS = 1 / 2, 2 / 3, 5 / 6  # shares of the log that are fitted to: less would undersell the model
@@ -73,57 +73,48 @@ def replay(
     groups = np.zeros(len(order), int) if log.groups is None else log.groups[order]
     starts = np.arange(len(order)) if log.groups is None else np.unique(groups, True)[1]
     cuts = {int(starts[abs(starts - share * len(order)).argmin()]) for share in CUTS}
-    with _quiet():
+    with quiet():
         sound = np.column_stack([sorted_out(each)[1] for each in problem.measurements(plan)])
     measured = np.where(sound, log.measured, np.nan)[order]
     for stretch, (cut, end) in enumerate(pairwise([*sorted(cuts), len(order)])):
         progress("Backtesting", stretch, len(cuts))
-        past = pd.DataFrame(measured[:cut])
-        if past.count().min() < MIN_ROWS or past.nunique().min() < 2:
+        if not is_learnable(measured[:cut]):
             continue
         places = np.unique(np.linspace(cut, end - 1, JUDGED).round().astype(int))
         rows = table.iloc[log.row_ids[order[places]]].set_axis(places)
-        with _quiet():
-            model = replace(problem, log=_part(log, np.sort(order[:cut]))).learn(plan, device)
-            found = improving.improve(model, _advisable(model, rows, request), request)
+        with quiet():
+            model = replace(problem, log=part_of(log, np.sort(order[:cut]))).learn(plan, device)
+            found = serving.serve(model, rows, request, 1, "keep").found
         found = found[~np.isnan(found.gain)]
         if len(places := found.rows.index.to_numpy()):
             designs = found.before, found.after
             known = places, np.full(len(places), stretch), groups[places], *designs
-            parts.append((*known, measured[places], *(_predicted(model, d) for d in designs)))
+            parts.append((*known, measured[places], *(predicted_by(model, d) for d in designs)))
     progress("Backtesting", len(cuts), len(cuts))
     return (Replay(*map(np.concatenate, zip(*parts, strict=True))), model) if parts else None
 
 
-def _part(log: TrainingLog, rows: np.ndarray) -> TrainingLog:
+def is_learnable(measured: np.ndarray) -> bool:
+    """Whether each outcome has enough values in these rows, and more than one."""
+    values = pd.DataFrame(measured)
+    return bool(values.count().min() >= MIN_ROWS and values.nunique().min() > 1)
+
+
+def part_of(log: TrainingLog, rows: np.ndarray) -> TrainingLog:
     """The columns' kinds and ranges stay the whole log's, so the advice has today's limits."""
     arrays = {name: getattr(log, name)[rows] for name in ("designs", "measured", "row_ids")}
     groups = None if log.groups is None else pd.factorize(log.groups[rows])[0]
     return replace(log, groups=groups, **arrays)
 
 
-def _advisable(model: Model, rows: pd.DataFrame, request: Request) -> pd.DataFrame:
-    """The rows that can meet the request."""
-    try:
-        with working_on(CPU):
-            stated = request.under(model.schema, model.free)
-            region_for(model.schema, model.space, model.habits, rows, stated)
-    except ValueError:
-        if (half := len(rows) // 2) == 0:
-            return rows.iloc[:0]
-        halves = rows.iloc[:half], rows.iloc[half:]
-        return pd.concat([_advisable(model, part, request) for part in halves])
-    return rows
-
-
-def _predicted(model: Model, designs: np.ndarray) -> np.ndarray:
+def predicted_by(model: Model, designs: np.ndarray) -> np.ndarray:
     each = (partial(predict, Predicted(k), model.outcomes) for k in range(len(model.outcomes)))
     with working_on(CPU):
         return np.column_stack([evaluate(function, designs) for function in each])
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """What a fit says of part of a log would be taken for the whole's."""
     logger = logging.getLogger("romo_fast")
     level = logger.level

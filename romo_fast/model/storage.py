@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from romo_fast.data.columns import Column
-from romo_fast.data.schema import Schema
+from romo_fast.data.columns import Column, as_text
+from romo_fast.data.schema import Roles, Schema
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.learners import LEARNERS, Blend
+from romo_fast.learners.blend import NEVER_FITTED
 from romo_fast.learners.descriptors import Descriptors
 from romo_fast.learners.outcome import Outcome
 from romo_fast.learners.projection import Projection
@@ -27,14 +29,16 @@ from romo_fast.learners.validation import Validation
 from romo_fast.methods import METHODS
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model.logged import Logged
-from romo_fast.model.migration import from_format_1
+from romo_fast.model.migration import from_format_1, from_format_2
 from romo_fast.model.plan import AUTO, PRESETS, plan_for
+from romo_fast.request.brief import LISTS, Brief, with_lists
+from romo_fast.request.constraints import PER_COLUMN, Request
 from romo_fast.request.goals import Goal
 from romo_fast.space import Habits, Space
 from romo_fast.space.habits import Gap, Switch
 lazy from romo_fast.model.model import Model
 
-FORMAT = 2
+FORMAT = 3
 ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
 TABLES: dict[str, dict[str, Any]] = {"method": METHODS, "learner": LEARNERS, "preset": PRESETS}
 
@@ -42,7 +46,7 @@ type Tree = dict[str, Any]
 type OwnParts = dict[tuple[str, str], Any]
 
 
-class _RefusalError(ValueError):
+class RefusalError(ValueError):
     """Of a file that is whole."""
 
 
@@ -58,8 +62,8 @@ def read(path: AnyPath, device: torch.device) -> dict[str, Any]:
         raise FileNotFoundError(f"There is no model file {path}.")
     try:
         return from_bytes(Path(path).read_bytes(), device)
-    except _RefusalError as error:
-        raise ValueError(f"{path} {error}.") from None
+    except RefusalError as error:
+        raise RefusalError(f"{path} {error}.") from None
     except (
         safetensors.SafetensorError,
         LookupError,
@@ -75,16 +79,25 @@ def read(path: AnyPath, device: torch.device) -> dict[str, Any]:
 
 
 def to_bytes(model: Model) -> bytes:
-    tensors: dict[str, Tensor] = {}
-    text = json.dumps(_without_arrays(described(model), "", tensors), default=_plain)
+    text, tensors = _contents(model)
     metadata = {"romo_fast": str(FORMAT), "json": text, "sha256": checksum(text, tensors)}
     return safetensors.torch.save(tensors, metadata)
+
+
+def digest(model: Model) -> str:
+    """The checksum that its file would have."""
+    return checksum(*_contents(model))
+
+
+def _contents(model: Model) -> tuple[str, dict[str, Tensor]]:
+    tensors: dict[str, Tensor] = {}
+    return json.dumps(_without_arrays(described(model), "", tensors), default=_plain), tensors
 
 
 def from_bytes(data: bytes, device: torch.device) -> dict[str, Any]:
     metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
     if (version := int(metadata["romo_fast"])) > FORMAT:
-        raise _RefusalError(f"has format {version}, newer than {FORMAT}. Upgrade romo_fast")
+        raise RefusalError(f"has format {version}, newer than {FORMAT}. Upgrade romo_fast")
     with working_on(CPU):
         tensors = {name: tensor.clone() for name, tensor in safetensors.torch.load(data).items()}
         if metadata["sha256"] != checksum(metadata["json"], tensors):
@@ -93,9 +106,8 @@ def from_bytes(data: bytes, device: torch.device) -> dict[str, Any]:
             metadata["json"],
             object_hook=lambda node: tensors[node[ARRAY]] if ARRAY in node else node,
         )
-        return _assembled(
-            {1: lambda: from_format_1(tree, tensors), FORMAT: lambda: tree}[version](), device
-        )
+        tree = from_format_1(tree, tensors) if version == 1 else tree
+        return _assembled(from_format_2(tree) if version in (1, 2) else tree, device)
 
 
 def own_parts(model: Model) -> OwnParts:
@@ -123,6 +135,7 @@ def described(model: Model) -> Tree:
         "goals": [goal._asdict() for goal in model.goals],
         "plan": {"preset": plan.preset, "method": plan.method, "settings": plan.settings},
         "defaults": {"free": model.free, "stated": model.stated, "seed": model.seed},
+        "brief": _described_brief(model.brief),
         "space": asdict(model.space),
         "gaps": [gap._asdict() for gap in model.habits.gaps],
         "switches": [switch._asdict() for switch in model.habits.switches],
@@ -151,7 +164,7 @@ def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
             home = {"method": "methods.METHODS", "learner": "learners.LEARNERS"}.get(
                 kind, "model.PRESETS"
             )
-            raise _RefusalError(f"needs the {kind} {name!r}. Add it to romo_fast.{home} first")
+            raise RefusalError(f"needs the {kind} {name!r}. Add it to romo_fast.{home} first")
     space, descriptors = Space.restored(tree["space"]), Descriptors(**tree["descriptors"])
 
     def columns(stored: list[Tree]) -> list[Column]:
@@ -176,6 +189,7 @@ def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
             columns(tree["measured"]), ignored, columns(tree["columns"]), tree["missing"]
         ),
         "goals": [Goal(**goal | {"name": _name(goal["name"])}) for goal in tree["goals"]],
+        "brief": _brief(tree["brief"]),
         "space": space,
         "habits": Habits(
             [Gap(**gap) for gap in tree["gaps"]], [Switch(**s) for s in tree["switches"]]
@@ -188,9 +202,45 @@ def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
     }
 
 
+def _described_brief(brief: Brief) -> Tree:
+    """What is given by column is a list of pairs, since JSON's keys can only be text."""
+
+    def pairs(given: Any) -> list[list[Any]]:
+        return [list(pair) for pair in given.items()]
+
+    tables = {
+        name: [as_text(table.index.to_series()).tolist(), table.to_numpy(copy=True)]
+        for name, table in (brief.descriptors or {}).items()
+    }
+    return {
+        "roles": {role: getattr(brief.roles, role) for role in (*LISTS, "group", "order")},
+        "ranges": pairs(brief.ranges or {}),
+        "descriptors": pairs(tables),
+        "limits": {option: pairs(brief.limits.by_column(option)) for option in PER_COLUMN},
+        "constraints": brief.limits.constraints,
+    }
+
+
+def _brief(stored: Tree) -> Brief:
+    def by_name(pairs: list[list[Any]]) -> dict[Any, Any]:
+        return {_name(name): value for name, value in pairs}
+
+    tables = {
+        name: pd.DataFrame(np.asarray(numbers), labels)
+        for name, (labels, numbers) in by_name(stored["descriptors"]).items()
+    }
+    limits: Any = {option: by_name(stored["limits"][option]) for option in PER_COLUMN}
+    return Brief(
+        with_lists(Roles(**{role: _name(names) for role, names in stored["roles"].items()})),
+        by_name(stored["ranges"]),
+        tables,
+        Request(**limits, constraints=stored["constraints"]),
+    )
+
+
 def _needed(tree: Tree) -> list[tuple[str, str]]:
     blends = [outcome[part] for outcome in tree["outcomes"] for part in ("learners", "failure")]
-    learners = [("learner", name) for blend in blends for name in blend if name != "format1"]
+    learners = [("learner", name) for blend in blends for name in blend if name not in NEVER_FITTED]
     method = [("method", tree["plan"]["method"])] * (tree["plan"]["method"] != AUTO)
     return [("preset", tree["plan"]["preset"]), *method, *learners]
 
@@ -223,5 +273,5 @@ def checksum(text: str, tensors: dict[str, Tensor]) -> str:
 
 def _plain(value: Any) -> Any:
     if not isinstance(value, np.generic):
-        raise ValueError(f"Cannot save the column name {value!r}: names must be text or numbers.")
+        raise ValueError(f"Cannot save {value!r}: names and levels must be text or numbers.")
     return value.item()

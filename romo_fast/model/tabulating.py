@@ -13,10 +13,11 @@ from romo_fast.data.designs import to_frame
 from romo_fast.data.schema import listed
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import improving
+from romo_fast.model.serving import try_request
 from romo_fast.model.smoothing import smoothed
 from romo_fast.model.suggestions import Suggestions, assess
 from romo_fast.progress import Progress, silent
-from romo_fast.request.constraints import Request, region_for
+from romo_fast.request.constraints import Request
 from romo_fast.space.space import quantiles
 lazy from romo_fast.model.model import Model
 
@@ -39,13 +40,13 @@ def tabulate(
     """A suggestion for each cell's usual row."""
     grid, schema = _grid(model, over), model.schema
     fixed = [*listed(request.fixed), *(schema.inputs[number].name for number in grid)]
-    request = replace(request, fixed=fixed).under(schema, model.free)
+    request = replace(request, fixed=fixed)
     usual = _usual(model, grid)
     blank = pd.DataFrame(index=range(len(usual)))
     rows = to_frame(schema, blank, np.full_like(usual, np.nan), usual)
-    alone = improving.improve(model, rows, request, 1, progress)
+    region, _ = try_request(model, rows, request, 1, "raise")
+    alone = improving.improve(model, rows, region, 1, progress)
     with working_on(CPU):
-        region = region_for(schema, model.space, model.habits, rows, request)
         objective = improving.objectives_for(model, region, 1)(torch.empty(len(rows), 0, 0))
         cells = np.arange(len(rows)).reshape([*map(len, grid.values()), 1][:2])
         designs = smoothed(objective, region, model.space, alone.after, cells)

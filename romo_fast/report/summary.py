@@ -8,6 +8,7 @@ import pandas as pd
 from romo_fast.data.designs import mutations
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model.explaining import parts_of
+from romo_fast.model.serving import Served
 from romo_fast.model.suggestions import Estimate, Suggestions
 from romo_fast.model.tabulating import Layout
 from romo_fast.report.tables import settings_notes, settings_tables
@@ -16,6 +17,16 @@ from romo_fast.report.wording import Changes, counted, decimals, gained
 
 SUMMARY_SUGGESTIONS, SUMMARY_COLUMNS = 20, 10
 SHARES = "romo_support", "romo_chance", "romo_feasible"
+
+
+def served_summary(served: Served) -> str:
+    """The rows that were not served come last, to stay on the screen."""
+    reasons = sorted((served.reasons or {}).items())
+    lines = [summary(served.found)] if len(served.found.rows) else []
+    lines += [f"Kept as it is: {reason}" for _, reason in reasons[:SUMMARY_SUGGESTIONS]]
+    if (hidden := len(reasons) - SUMMARY_SUGGESTIONS) > 0:
+        lines.append(f"And {counted(hidden, 'more row')}.")
+    return "\n".join(lines)
 
 
 @working_on(CPU)

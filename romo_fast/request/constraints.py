@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from romo_fast.data.columns import LEARNED
+from romo_fast.data.columns import CARRIED, LEARNED
+from romo_fast.data.faults import RowError, refuse_rows
+from romo_fast.data.patterns import spelt_out, with_keys_spelt_out
 from romo_fast.data.schema import Names, Schema, listed, resolve
 from romo_fast.optimize.pieces import NoDesignError, draw_pieces
 from romo_fast.optimize.repair import settle
@@ -20,7 +22,8 @@ from romo_fast.space import Habits, Region, Space
 from romo_fast.space.expressions import Comparison, Condition, HasLabel, Variable
 from romo_fast.space.rules import has_outcomes
 
-_PER_COLUMN = "bounds", "levels", "steps", "max_change"  # in the order in which they apply
+PER_COLUMN = "bounds", "levels", "steps", "max_change"  # in the order in which they apply
+_RIVALS = {"levels": "steps", "steps": "levels"}  # a column takes one or the other
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,55 @@ class Request:
             raise ValueError(f"{option} must be a dict with column names as its keys.")
         return given or {}
 
-    def under(self, schema: Schema, free: np.ndarray) -> Request:
-        """Unless `adjust` says otherwise, the inputs that are not `free` by default stay fixed."""
-        kept = [] if self.adjust is not None else np.flatnonzero(~free).tolist()
-        fixed = [*listed(self.fixed), *(schema.inputs[number].name for number in kept)]
-        return replace(self, fixed=fixed, constraints=listed(self.constraints))
+    def plain(self) -> Request:
+        """With lists in place of iterators and arrays, so that it can be read twice, and saved."""
+
+        def plainly(value: Any) -> Any:
+            return (
+                listed(value)
+                if isinstance(value, Iterable) and not isinstance(value, str)
+                else value
+            )
+
+        limits: Any = {
+            option: {name: plainly(value) for name, value in self.by_column(option).items()}
+            for option in PER_COLUMN
+        }
+        fixed, adjust = (None if n is None else listed(n) for n in (self.fixed, self.adjust))
+        return Request(fixed, adjust, **limits, constraints=listed(self.constraints))
+
+    def under(self, schema: Schema, free: np.ndarray, defaults: Request | None = None) -> Request:
+        """In full, and with no patterns.
+
+        Unless `adjust` says otherwise, the inputs that are not `free` by default stay fixed.
+        A limit on a column takes the place of its default. Constraints add to the default ones.
+        """
+        own, defaults = self.plain(), defaults or Request()
+        settable = [name for name, parts in schema.parts.items() if parts[0].kind not in CARRIED]
+        fixed, adjust = spelt_out([own.fixed, own.adjust], schema.names, settable)
+        kept = [] if adjust is not None else np.flatnonzero(~free).tolist()
+        fixed = list(dict.fromkeys([*listed(fixed), *(schema.inputs[n].name for n in kept)]))
+        free = free_inputs(schema, fixed, adjust)
+        stated = {option: own._spelt_out(option, schema, free) for option in PER_COLUMN}
+        limits: Any = {}
+        for option in PER_COLUMN:
+            names = [*stated[option], *stated.get(_RIVALS.get(option, ""), ())]
+            replaced = {resolve(name, schema.names) for name in names}
+            limits[option] = {
+                name: limit
+                for name, limit in defaults._spelt_out(option, schema, free | True).items()
+                if resolve(name, schema.names) not in replaced and free[schema.find([name])].any()
+            } | stated[option]
+        constraints = dict.fromkeys([*defaults.constraints, *own.constraints])
+        return Request(fixed, adjust, **limits, constraints=list(constraints))
+
+    def _spelt_out(self, option: str, schema: Schema, free: np.ndarray) -> dict[Any, Any]:
+        """A pattern stands for those free inputs that can take such a limit."""
+        if not (given := self.by_column(option)):
+            return {}
+        suits = free & ((schema.classes == 0) | (option == "levels"))
+        among = [source for source, numbers in schema.learned.items() if suits[numbers].any()]
+        return with_keys_spelt_out(given, schema.names, among)
 
 
 class _Linear(NamedTuple):
@@ -61,7 +108,8 @@ def check_spelling(request: Request, log: pd.DataFrame, rows: pd.DataFrame | Non
     A constraint may also name a column or a label that only the rows have.
     """
     names = [*listed(request.fixed), *listed(request.adjust)]
-    for name in names + [name for option in _PER_COLUMN for name in request.by_column(option)]:
+    names += [name for option in PER_COLUMN for name in request.by_column(option)]
+    for name in listed(spelt_out([names], log.columns)[0]):
         resolve(name, log.columns)
     if texts := listed(request.constraints):
         table = log if rows is None else pd.concat([log, rows], ignore_index=True)
@@ -98,13 +146,38 @@ def region_for(
     schema: Schema, space: Space, habits: Habits, rows: pd.DataFrame, request: Request
 ) -> Region:
     """Raises ValueError, naming the row and the constraint, if a row can have no suggestion."""
+    return _region(schema, space, habits, rows, request, conditions_of(schema, rows, request))
+
+
+def region_of_some(
+    schema: Schema, space: Space, habits: Habits, rows: pd.DataFrame, request: Request
+) -> tuple[Region, dict[int, str]]:
+    """Of those rows that can have a suggestion. Also why each other one cannot, by its position."""
+    conditions = list(conditions_of(schema, rows, request))  # a label may be in a bad row alone
+    places, reasons = np.arange(len(rows)), dict[int, str]()
+    while True:
+        try:
+            return _region(schema, space, habits, rows.iloc[places], request, conditions), reasons
+        except RowError as error:
+            reasons |= {int(places[row]): error.reason(row) for row in error.rows}
+            places = np.delete(places, error.rows)
+
+
+def _region(
+    schema: Schema,
+    space: Space,
+    habits: Habits,
+    rows: pd.DataFrame,
+    request: Request,
+    conditions: Iterable[tuple[Condition, str]],
+) -> Region:
     free = free_inputs(schema, request.fixed, request.adjust)
     limits, binder = ColumnLimits(schema, space, habits, rows, free), Binder(schema, rows, free)
-    for option in _PER_COLUMN:
+    for option in PER_COLUMN:
         for arguments in _by_input(schema, free, option, request.by_column(option)):
             getattr(limits, option)(*arguments)
     stated: list[tuple[_Linear | Condition, str]] = []
-    for condition, text in conditions_of(schema, rows, request):
+    for condition, text in conditions:
         if (linear := _linear(schema, rows, limits.region, condition, text)) is None:
             stated.append((binder.condition(condition, text), text))
         elif len(involved := np.flatnonzero(linear.coefficients)) == 1:
@@ -114,17 +187,20 @@ def region_for(
             stated.append((linear, text))
     region = replace(limits.finish(), known=binder.known())
     whole, nearest = _under(region, stated), region.nearest_own()
-    for row in np.flatnonzero(~(whole.meets_linear(nearest) & whole.meets_rules(nearest))).tolist():
-        if _feasible(whole[[row]]):
-            continue
+
+    def reason(row: int) -> str:
         count = next(
             n for n in range(len(stated)) if not _feasible(_under(region, stated[: n + 1])[[row]])
         )
-        raise ValueError(
+        return (
             f"Row {rows.index[row]} cannot meet {stated[count][1]}, given its fixed columns"
             f"{', the constraints before it' * (count > 0)} and the bounds (by default the "
             "logged range)."
         )
+
+    breaks = ~(whole.meets_linear(nearest) & whole.meets_rules(nearest))
+    breaks[breaks] = [not _feasible(whole[[row]]) for row in np.flatnonzero(breaks)]
+    refuse_rows(breaks, reason)
     return whole
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from romo_fast.data.patterns import is_pattern, matching
 from romo_fast.data.schema import Roles, Schema, listed, resolve
 from romo_fast.io import find_column
 from romo_fast.request.binding import bound_leaf
@@ -50,7 +51,7 @@ def goals_of(log: pd.DataFrame, maximize: Any, minimize: Any, match: Any) -> lis
     if not stated:
         raise ValueError("Name the goal with either maximize or minimize, or with match.")
     goals: dict[Hashable, Goal] = {}
-    for direction, name, wanted in stated:
+    for direction, name, wanted in [(d, n, w) for d, text, w in stated for n in _each(log, text)]:
         formula = parse_formula(name, log.columns, partial(labels_of, log))
         name = formula.key if isinstance(formula, Variable) else name
         if name in goals:
@@ -112,6 +113,17 @@ def expression_of(goal: Goal, schema: Schema) -> Expression:
     if isinstance(goal.wanted, str):
         return bound(HasLabel(goal.name, goal.wanted))
     return parse_formula(goal.name, schema.names, labels).map_leaves(bound)
+
+
+def _each(log: pd.DataFrame, text: Hashable) -> list[Hashable]:
+    """A pattern makes a goal of each column that it matches, unless it reads as a formula."""
+    try:
+        parse_formula(text, log.columns, partial(labels_of, log))
+    except ValueError:
+        if not (is_pattern(text, log.columns) and (names := matching(str(text), log.columns))):
+            raise
+        return names
+    return [text]
 
 
 def _span(name: Hashable, wanted: Any) -> list[float]:

@@ -7,7 +7,8 @@
     sum        = product (("+" | "-") product)*
     product    = power (("*" | "/") power)*
     power      = ("+" | "-") power | atom (("**" | "^") power)?
-    atom       = number | column | "(" either ")" | function "(" (either ("," either)*)? ")"
+    atom       = number | column | "(" either ")" | function "(" (argument ("," argument)*)? ")"
+    argument   = either | pattern
 
 The leaves' keys are the columns' own names, or text such as "dna[3]" for a position in a sequence.
 """
@@ -150,15 +151,26 @@ class _Parser:
             return self._closed(self._nested(self._either))
         functions = list(filter(str.isidentifier, ["old", "changed", *FUNCTIONS]))
         if call := self.scanner.keyword(rf"(?a:({'|'.join(functions)}))\s*\("):
-            arguments = [] if self.scanner.peek(r"\)") else [self._nested(self._either)]
+            arguments = [] if self.scanner.peek(r"\)") else self._argument()
             while self.scanner.take(","):
-                arguments.append(self._nested(self._either))
+                arguments += self._argument()
             return self._closed(_call(call[1].lower(), arguments))
         if not self.scanner.at_name() and (call := self.scanner.peek(r"(\w+)\(")):
             raise ValueError(
                 f"{call[1]!r} is no column or function. The functions are {', '.join(functions)}."
             )
         return Variable(self.scanner.name())
+
+    def _argument(self) -> list[Expression]:
+        """What reads as a formula is no pattern, so that `sum(a*b)` multiplies."""
+        start, depth = self.scanner.at, self.depth
+        try:
+            return [self._nested(self._either)]
+        except ValueError:
+            self.scanner.at, self.depth = start, depth
+            if not (names := self.scanner.pattern()):
+                raise
+            return [Variable(name) for name in names]
 
     def _closed(self, inner: Expression) -> Expression:
         if not self.scanner.take(r"\)"):

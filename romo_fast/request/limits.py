@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from romo_fast.data.columns import MAX_LEVELS, Column, level_codes
-from romo_fast.data.designs import to_values
+from romo_fast.data.designs import amounts, to_values
+from romo_fast.data.faults import refuse_rows
 from romo_fast.data.schema import Schema, listed
 from romo_fast.io.frames import find_column
-from romo_fast.request.filters import numbers_of
+from romo_fast.request.filters import cells_of, numbers_of
 from romo_fast.space import Habits, Region, Space
 from romo_fast.space.region import multiple
 
@@ -120,17 +121,17 @@ class ColumnLimits:
                 nearest = multiple(np.rint(ends / region.grid), region.grid)
                 close = region.stepped & (abs(ends - nearest) < 1e-8 * region.grid)
             ends[close] = nearest[close]
-        for row, number in np.argwhere(
-            np.isnan(region.nearest_own()) & region.free & ~region.pinned
-        ):
-            column = self.inputs[number]
-            raise ValueError(
-                f"Row {self.rows.index[row]}: no value of {column.name!r} ({column}) meets "
-                f"{' and '.join(self.reasons[number])}."
-                + " Give it a step to allow others."
-                * (column.kind == "levels")
-            )
+        empty = np.isnan(region.nearest_own()) & region.free & ~region.pinned
+        refuse_rows(empty.any(1), lambda row: self._no_value(row, int(empty[row].argmax())))
         return region
+
+    def _no_value(self, row: int, number: int) -> str:
+        column, reasons = self.inputs[number], " and ".join(self.reasons[number])
+        advice = " Give it a step to allow others." * (column.kind == "levels")
+        return (
+            f"Row {self.rows.index[row]}: no value of {column.name!r} ({column}) meets "
+            f"{reasons}.{advice}"
+        )
 
     def _keep_within(self, narrow: Any) -> None:
         """Draw the bounds of columns of this dtype in to its numbers, which a cast cannot cross."""
@@ -164,9 +165,12 @@ def _logged_levels(column: Column, switches_others: bool) -> np.ndarray:
 def present_values(
     schema: Schema, rows: pd.DataFrame, name: Hashable, needed_by: str
 ) -> np.ndarray:
-    numbers = numbers_of(rows, name)
-    for row in rows.index[np.isnan(numbers) | np.isin(numbers, schema.missing)]:
-        raise ValueError(f"Row {row} has no value for {name!r}, which {needed_by} needs.")
+    is_text = any(c.categorical or c.kind == "date" for c in schema.parts.get(name, ()))
+    numbers = numbers_of(rows, name) if is_text else amounts(cells_of(rows, name))
+    refuse_rows(
+        np.isnan(numbers) | np.isin(numbers, schema.missing),
+        lambda row: f"Row {rows.index[row]} has no value for {name!r}, which {needed_by} needs.",
+    )
     return numbers
 
 

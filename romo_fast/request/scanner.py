@@ -9,10 +9,12 @@ from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
+from romo_fast.data.patterns import matching
 from romo_fast.io.frames import find_column, fold
 
 NUMBER = r"(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?(?![\w.])"
 _QUOTED = r"([`'\"])(.*?)\1"
+_PATTERN = r"([`'\"])[^`'\"*]*+\*[^`'\"]*+\1|[^(),*]*+\*[^(),]*+(?=[,)])"
 _SAME_SYMBOLS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "×": "*", "−": "-"})
 _JOINT = re.compile(r"[-+*/^<>=]|\b(?:and|or|not)\b")
 _PIECE = re.compile(r"\w+|\S")
@@ -85,6 +87,15 @@ class Scanner:
             raise self.missing("A number or a column")
         position = self.take(r"\[\s*(-?\d+)\s*\]")
         return f"{name}[{int(position[1])}]" if position else name
+
+    def pattern(self) -> list[Hashable]:
+        """The columns that a whole argument such as "cio_*" matches, if it has a star."""
+        if not (taken := self.take(_PATTERN)):
+            return []
+        text = taken[0].strip().strip("`'\"")
+        if not (names := matching(text, self.columns.words)) and text.strip("*") != text:
+            raise ValueError(f"No column matches {text!r}.")
+        return names
 
     def label(self, labels: Vocabulary) -> Hashable:
         ends = [e for e in labels.ends(self.text, self.at) if _AFTER_LABEL.match(self.text, e)]

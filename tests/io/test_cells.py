@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from romo_fast.io import stray_numbers, why_not_numbers
+from romo_fast.io import read_table, stray_numbers, why_not_numbers
 
 
 @pytest.mark.parametrize(
@@ -66,3 +66,12 @@ def test_why_a_column_is_not_numbers():
     assert stray_numbers(series) is None
     assert re.search(r"'y'.*row 3 has 'QUEUED'.*3.*`missing`", why_not_numbers(series))
     assert "only labels" in why_not_numbers(pd.Series(["007", None]))
+
+
+def test_words_among_numbers_can_be_kept_and_the_numbers_keep_their_meaning(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a;b\n1.234;1\n2,5;2\nERR;3\nn/a;4\n17;5\n")
+    with pytest.raises(ValueError, match="data row 3 has 'ERR'"):
+        read_table(path, decimal=",")
+    table = read_table(path, decimal=",", errors="keep")
+    assert table["a"].fillna("").tolist() == ["1234", "2.5", "ERR", "", "17"]
+    assert table["b"].dtype == "int64"

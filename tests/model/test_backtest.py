@@ -8,6 +8,7 @@ from romo_fast.model.fitting import Problem
 from romo_fast.model.realized import Realized
 from romo_fast.model.replay import Replay, order_of
 from romo_fast.objectives.aims import Aim
+from romo_fast.request.brief import Brief
 from romo_fast.request.goals import goals_of
 from romo_fast.space.rules import Predicted
 
@@ -86,7 +87,9 @@ def test_a_short_log_cannot_tell_and_rows_that_cannot_comply_are_skipped():
 
 def test_a_sorted_log_is_shuffled_and_groups_stay_whole():
     def order(log, **roles):
-        return order_of(Problem.of(log, goals_of(log, None, "loss", None), Roles(None, **roles)))
+        return order_of(
+            Problem.of(log, goals_of(log, None, "loss", None), Brief(Roles(None, **roles)))
+        )
 
     log = plant(60)
     assert not order(log)[1] and order(log, order=False)[1] and order(log.sort_values("loss"))[1]

@@ -52,9 +52,9 @@ def test_a_cut_or_altered_file_is_refused_or_reads_the_same(saved, model, poor):
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
     with safe_open(saved, "pt") as file:
-        metadata = file.metadata() | {"romo_fast": "3"}
+        metadata = file.metadata() | {"romo_fast": "4"}
     save_file(load_file(saved), saved.with_name("new.romo"), metadata)
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
         rf.load(saved.with_name("new.romo"))
 
 
