@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from romo_fast.io.numerals import EXACT_DIGITS
 _FORMULA = re.compile(r"(?![-+]+\Z|[-+][\d.]+\Z)\s*[-+=@]")
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _TEXT = pa.large_string()
-_BATCH_ROWS = 8192  # formatted at a time, so that the text stays in the processor's cache
+_BATCH_CELLS = 2**18  # formatted at a time, so that the text stays in the processor's cache
 _FIRST_SHEET_DAY = datetime.datetime(
     1900, 3, 1
 )  # Excel has none before 1900, and miscounts to here
@@ -70,36 +71,69 @@ def _csv_parts(table: pd.DataFrame, separator: str) -> Iterator[bytes | pa.Buffe
         return '"{}"'.format(text.replace('"', '""')) if needs_quotes(text) else text
 
     yield (separator.join(map(field, table.columns)) + "\n").encode()
-    columns = [_csv_column(column, field) for _, column in table.items()]
-    for start in range(0, len(table) if columns else 0, _BATCH_ROWS):
-        cells = [_as_text(column[start : start + _BATCH_ROWS]) for column in columns]
-        blanks = {"null_handling": "replace", "null_replacement": field("")}
-        gap, end, nothing = (pa.scalar(text, _TEXT) for text in (separator, "\n", ""))
-        cells[-1] = pc.binary_join_element_wise(cells[-1], end, nothing, **blanks)
-        lines = pc.binary_join_element_wise(*cells, gap, **blanks)
+    gap, end, nothing, blank = (pa.scalar(s, _TEXT) for s in (separator, "\n", "", field("")))
+    pieces = list(_pieces(table, field, alone))
+    size = 1 + _BATCH_CELLS // max(table.shape[1], 1)
+    for start in range(0, len(table) if pieces else 0, size):
+        cells = [
+            _joined(part, gap, blank) if isinstance(part, np.ndarray) else part.fill_null(blank)
+            for part in (piece[start : start + size] for piece in pieces)
+        ]
+        cells[-1] = pc.binary_join_element_wise(cells[-1], end, nothing)
+        lines = pc.binary_join_element_wise(*cells, gap) if cells[1:] else cells[0]
         yield lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
 
 
-def _csv_column(column: pd.Series, field: Callable[[Any], str]) -> pa.Array:
-    """Numbers as they are, and anything else as the text of its fields."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return pa.array(column.to_numpy(), from_pandas=True)
+def _pieces(
+    table: pd.DataFrame, field: Callable[[Any], str], alone: bool
+) -> Iterator[np.ndarray | pa.Array]:
+    """Neighbouring numbers of one dtype as one block, and each other column as its fields."""
+    first = 0
+    for dtype, run in groupby(table.dtypes):
+        columns = table.iloc[:, first : (first := first + len(list(run)))]
+        if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+            yield columns.to_numpy()
+        else:
+            yield from (_fields(column, field, alone) for _, column in columns.items())
+
+
+def _fields(column: pd.Series, field: Callable[[Any], str], alone: bool) -> pa.Array:
     if column.dtype == object:  # Its values may be unhashable, or equal as 1 and True are.
         return pa.array(list(map(field, column)), _TEXT, mask=column.isna().to_numpy())
-    codes, levels = pd.factorize(column.astype("str") if column.dtype.kind in "mM" else column)
+    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.StringDtype):
+        column = column.astype("str")
+        text = pa.chunked_array(pa.array(column)).cast(_TEXT).combine_chunks()
+        if not alone and _is_plain(text):
+            return text
+    codes, levels = pd.factorize(column)
     return pa.array(list(map(field, levels.tolist())), _TEXT).take(pa.array(codes, mask=codes < 0))
 
 
-def _as_text(values: pa.Array) -> pa.Array:
+def _is_plain(text: pa.Array) -> bool:
+    """Whether each cell is its own field: it starts with a letter or digit, and needs no quotes."""
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    spelt, starts = data.to_pybytes(), ends[:-1][ends[:-1] < ends[1:]]
+    first = np.frombuffer(spelt, np.uint8)[starts].tobytes()
+    return (first.isalnum() or not first) and not any(byte in spelt for byte in b',;|\t"\r\n')
+
+
+def _joined(numbers: np.ndarray, gap: pa.Scalar, blank: pa.Scalar) -> pa.Array:
+    """The text of each row of a block."""
+    text = _as_text(numbers.ravel()).fill_null(blank)
+    rows = pa.LargeListArray.from_arrays(np.arange(0, numbers.size + 1, numbers.shape[1]), text)
+    return pc.binary_join(rows, gap)
+
+
+def _as_text(numbers: np.ndarray) -> pa.Array:
     """Floats get the fewest digits that read back exactly, and a point if they are whole."""
-    text = values.cast(_TEXT)
-    if not pa.types.is_floating(values.type):
+    text = pa.array(numbers, from_pandas=True).cast(_TEXT)
+    if numbers.dtype.kind != "f" or not (whole := numbers == np.trunc(numbers)).any():
         return text
-    numbers = values.to_numpy(zero_copy_only=False)
-    if not (whole := numbers == np.trunc(numbers)).any():
-        return text
-    pointed = pc.replace_substring_regex(text.filter(whole), r"^(-?\d+)$", r"\1.0")
-    return pc.replace_with_mask(text, whole, pointed)
+    bare = text.filter(whole)  # some have an exponent, or are infinite
+    point = pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(bare, "-")), ".0", "").cast(_TEXT)
+    pointed = pc.binary_join_element_wise(bare, point, pa.scalar("", _TEXT))
+    return pointed if whole.all() else pc.replace_with_mask(text, whole, pointed)
 
 
 class _ExactFloat(float):
