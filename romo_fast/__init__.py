@@ -4,6 +4,7 @@ Names load on first use, so that `romo-fast --help` does not wait for torch. Thi
 also run on Python 3.12, which has no `lazy import`.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from romo_fast.neighbors import NeighborsTransformer
     from romo_fast.report import write_report
     from romo_fast.retrieval import Index, ridge_aggregate, ridge_weights
+
+# An idle OpenMP thread spins for milliseconds, on the core that another job's threads wait for, so
+# two jobs can stall each other. This is microseconds. It is read when torch is first imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 __all__ = [
     "Index",

@@ -8,6 +8,8 @@ from pathlib import Path
 
 AnyPath = str | os.PathLike[str]
 
+_unfinished: set[Path] = set()
+
 
 @contextmanager
 def atomic_path(path: AnyPath) -> Iterator[Path]:
@@ -19,6 +21,7 @@ def atomic_path(path: AnyPath) -> Iterator[Path]:
         raise OSError(f"Cannot write {path}: it is a device or a pipe. Name a file.")
     temporary = target.with_name(f".partial-{secrets.token_hex(8)}{Path(path).suffix}")
     try:
+        _unfinished.add(temporary)
         temporary.touch(exist_ok=False)
         yield temporary
         if target.exists():
@@ -32,6 +35,13 @@ def atomic_path(path: AnyPath) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+        _unfinished.discard(temporary)
+
+
+def remove_unfinished() -> None:
+    """For a process that must end without unwinding."""
+    for temporary in _unfinished.copy():
+        temporary.unlink(missing_ok=True)
 
 
 def refuse_overwrite(output: AnyPath, *inputs: AnyPath | None) -> None:

@@ -17,6 +17,7 @@ from romo_fast.cli.improve import improve
 from romo_fast.cli.propose import propose
 from romo_fast.cli.run import run
 from romo_fast.cli.shared import printable
+from romo_fast.terminal import stopping_at_ctrl_c
 lazy from romo_fast.retrieval import describe_core
 
 app = typer.Typer(
@@ -60,9 +61,11 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_: logger.warning("%s", message)
     # Torch and pandas make so many objects that collecting them slows the start and the exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))  # once they are loaded
     atexit.register(gc.freeze)
     try:
-        app()
+        with stopping_at_ctrl_c():
+            app()
     except (ValueError, OSError, ImportError, MemoryError) as error:
         sys.exit(f"error: {_with_flags(str(error)) or 'There is not enough memory.'}")

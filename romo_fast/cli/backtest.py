@@ -18,6 +18,7 @@ from romo_fast.cli.options import (
     change_options,
     taking,
 )
+from romo_fast.terminal import progress_bars
 lazy from romo_fast.io import output_suffix, write_table
 lazy from romo_fast.methods.device import checked_device
 lazy from romo_fast.model.backtesting import Backtest, run
@@ -63,5 +64,5 @@ def backtest_for_page(problem: Problem, log: pd.DataFrame, options: Options) -> 
 def _run(problem: Problem, log: pd.DataFrame, options: Options) -> Backtest:
     plan = plan_for(options["preset"], options["method"], **shared.settings(options["setting"]))
     request, device = cli.request(options, problem.log.schema.names), options["device"]
-    with shared.progress_bars() as progress:
+    with progress_bars() as progress:
         return run(problem, log, request, plan, checked_device(device), progress)

@@ -23,6 +23,7 @@ from romo_fast.cli.options import (
     text,
 )
 from romo_fast.progress import Progress
+from romo_fast.terminal import progress_bars
 lazy import romo_fast as rf
 lazy from romo_fast.methods.device import checked_device
 lazy from romo_fast.model import Model
@@ -60,7 +61,7 @@ def fit(
         raise ValueError(
             "--like brings its own goal, roles and limits. To change them, leave it out."
         )
-    with shared.progress_bars() as progress:
+    with progress_bars() as progress:
         if like:
             old = rf.load(like, options["device"])
             model = old.refit(cli.read(log, options), progress=progress)

@@ -12,6 +12,7 @@ lazy import numpy as np
 
 from romo_fast.cli import shared
 from romo_fast.progress import silent
+from romo_fast.terminal import progress_bars
 lazy from romo_fast.guided import TerminalExpert, maximize, read_dimacs, read_journal
 
 
@@ -39,7 +40,7 @@ def guided(
         raise ValueError(f"{journal} is the journal of another problem: name a new file")
 
     done = count(len(earlier) + 1)
-    with nullcontext(silent) if ask else shared.progress_bars() as progress:
+    with nullcontext(silent) if ask else progress_bars() as progress:
 
         def objective(x: np.ndarray) -> float:
             progress("Searching", next(done), budget)

@@ -21,6 +21,7 @@ from romo_fast.cli.options import (
     text,
 )
 from romo_fast.cli.report import Report, check_report
+from romo_fast.terminal import progress_bars
 lazy import romo_fast as rf
 lazy from romo_fast.checks import check_count
 lazy from romo_fast.cluster import count_served
@@ -84,7 +85,7 @@ def improve(
     check_count(n, improving.MAX_ALTERNATIVES)
     table = cli.read(log, options) if log else None
     given = cli.read(rows, options, not log, errors) if rows and not scheduler else table
-    with shared.progress_bars() as progress:
+    with progress_bars() as progress:
         if options["model"]:
             model = rf.load(options["model"], options["device"])
         else:

@@ -19,6 +19,7 @@ from romo_fast.cli.options import (
     text,
 )
 from romo_fast.cli.report import Report, check_report
+from romo_fast.terminal import progress_bars
 lazy import romo_fast as rf
 lazy from romo_fast.checks import check_count
 lazy from romo_fast.data.log import TooFewRowsError
@@ -61,7 +62,7 @@ def propose(
     table = cli.read(log, options) if log else None
     running = cli.read(pending, options, is_log=False) if pending else None
     conditions = shared.assignments(given, "--given", "COLUMN=VALUE")
-    with shared.progress_bars() as progress:
+    with progress_bars() as progress:
         if options["model"]:
             model = rf.load(options["model"], options["device"])
         elif (problem := _problem(table, options)) is None:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 lazy import pandas as pd
 
 from romo_fast.cli import shared
+from romo_fast.terminal import progress_bars
 lazy from romo_fast.methods import METHODS
 lazy from romo_fast.report.hartmann import draw_hartmann
 lazy from romo_fast.tasks import compare, hartmann, paper, summarize
@@ -65,7 +66,7 @@ def run(
         raise ValueError("--plots draws one choice of settings: give each --set one value.")
     if plots and ((tasks, preset) != (["hartmann"], "paper") or methods == ["random"]):
         raise ValueError("--plots is for `run hartmann --preset paper`, with a method that fits.")
-    with shared.cluster(scheduler) as client, shared.progress_bars() as progress:
+    with shared.cluster(scheduler) as client, progress_bars() as progress:
         records = compare(
             tasks,
             methods,

@@ -1,4 +1,4 @@
-"""What several commands use: lists, settings, output, progress bars and a cluster."""
+"""What several commands use: lists, settings, output and a cluster."""
 
 import ast
 import csv
@@ -12,11 +12,8 @@ from typing import Annotated, Any
 from typer import Option
 lazy import distributed
 lazy import pandas as pd
-lazy import rich.console
-lazy import rich.progress
 
 from romo_fast.files import refuse_overwrite
-from romo_fast.progress import Progress, silent
 lazy from romo_fast.io import csv_text, write_table
 lazy from romo_fast.model.plan import plan_for
 
@@ -100,24 +97,6 @@ def printable(text: str) -> str:
     """With the codes that would command a terminal, or reorder a line, spelt out."""
     codes = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
     return re.sub(codes, lambda code: ascii(code[0])[1:-1], text)
-
-
-@contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage, if there is a terminal to show it."""
-    if not sys.stderr.isatty():
-        yield silent
-        return
-    console = rich.console.Console(stderr=True, soft_wrap=True)
-    with rich.progress.Progress(console=console, transient=True, redirect_stdout=False) as bars:
-        stages: dict[str, rich.progress.TaskID] = {}
-
-        def report(stage: str, done: int, total: int) -> None:
-            if stage not in stages:
-                stages[stage] = bars.add_task(stage)
-            bars.update(stages[stage], completed=done, total=total)
-
-        yield report
 
 
 @contextmanager

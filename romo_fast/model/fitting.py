@@ -25,7 +25,7 @@ from romo_fast.model.logged import Logged
 from romo_fast.model.model import Model
 from romo_fast.model.plan import AUTO, Plan, plan_for
 from romo_fast.model.roles import refuse_unstated_outcomes
-from romo_fast.progress import Progress, silent
+from romo_fast.progress import Progress, Steps, silent
 from romo_fast.request.brief import Brief, with_lists, without_patterns
 from romo_fast.request.constraints import Request, free_inputs, region_for
 from romo_fast.request.goals import Goal, expression_of, goals_of, with_outcomes
@@ -172,10 +172,11 @@ class Problem:
         with working_on(CPU):
             rows, outcomes = self._observations(plan, device, progress), []
             allowed = self.roles.order is not False and not plan.as_published, not plan.as_published
+            learners = Steps(plan.learners, "Learners", progress)
             context = Context(
-                self.space, self.descriptors, rows, design_of_row, pool, plan.learners, *allowed
+                self.space, self.descriptors, rows, design_of_row, pool, learners, *allowed
             )
-            for measured in self.measurements(plan):
+            for measured in Steps(self.measurements(plan), "Fitting", progress):
                 outcomes.append(fit_outcome(context, measured))
                 if not (validation := outcomes[-1].validation).learned:
                     message = "The model learned nothing about %s that chance could not explain. %s"

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from itertools import count
+from itertools import chain, count, repeat
 
 import numpy as np
 import pandas as pd
@@ -99,26 +99,28 @@ def _search(model: Model, whole: Region, n: int, progress: Progress) -> np.ndarr
         if n == 1:
             return found
     search, region = search_in(model, whole)
-    blocks, done = blocks_of(region), count(1)
-    total = len(blocks) * (n - first) * model.plan.effort.steps
+    blocks, steps, searches = blocks_of(region), model.plan.effort.steps, count()
+    total = len(blocks) * (n - first) * steps
     for block in blocks:
         objective_after = objectives_for(model, region[block], n)
         for turn in range(first, n):
             taken = found[block, :turn]
             objective = objective_after(torch.from_numpy(taken))
-            found[block, turn] = next_design(
-                search,
-                objective,
-                region[block],
-                taken,
-                lambda _: progress("Searching", next(done), total),
-            )
+            on_step = _counter(progress, next(searches) * steps, steps, total)
+            found[block, turn] = next_design(search, objective, region[block], taken, on_step)
         if networks is None and (n == 1 or len(model.aims) == 1):
             objective = objective_after(torch.from_numpy(found[block, :0]))
             stays = _stays(model, objective, whole[block], found[block, 0])
             found[block][stays] = whole.own[block][stays, None]
     progress("Searching", total, total)
     return found
+
+
+def _counter(progress: Progress, first: int, steps: int, total: int) -> Callable[[Tensor], None]:
+    """Reports one search's steps. It may take none or more than planned, and ends later."""
+    done = chain(range(first + 1, first + steps), repeat(first + steps - 1))
+    progress("Searching", first, total)
+    return lambda _: progress("Searching", next(done), total)
 
 
 def published_networks(model: Model, region: Region) -> Networks | None:

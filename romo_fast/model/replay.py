@@ -21,7 +21,7 @@ from romo_fast.model.model import Model
 from romo_fast.model.plan import Plan
 from romo_fast.objectives.aims import predict
 from romo_fast.optimize.objective import evaluate
-from romo_fast.progress import Progress
+from romo_fast.progress import Progress, Steps
 from romo_fast.request.constraints import Request
 from romo_fast.space.rules import Predicted
 
@@ -76,21 +76,22 @@ def replay(
     with quiet():
         sound = np.column_stack([sorted_out(each)[1] for each in problem.measurements(plan)])
     measured = np.where(sound, log.measured, np.nan)[order]
-    for stretch, (cut, end) in enumerate(pairwise([*sorted(cuts), len(order)])):
-        progress("Backtesting", stretch, len(cuts))
+    stretches = Steps(pairwise([*sorted(cuts), len(order)]), "Backtesting", progress)
+    for stretch, (cut, end) in enumerate(stretches):
         if not is_learnable(measured[:cut]):
             continue
         places = np.unique(np.linspace(cut, end - 1, JUDGED).round().astype(int))
         rows = table.iloc[log.row_ids[order[places]]].set_axis(places)
         with quiet():
-            model = replace(problem, log=part_of(log, np.sort(order[:cut]))).learn(plan, device)
-            found = serving.serve(model, rows, request, 1, "keep").found
+            model = replace(problem, log=part_of(log, np.sort(order[:cut]))).learn(
+                plan, device, progress
+            )
+            found = serving.serve(model, rows, request, 1, "keep", progress).found
         found = found[~np.isnan(found.gain)]
         if len(places := found.rows.index.to_numpy()):
             designs = found.before, found.after
             known = places, np.full(len(places), stretch), groups[places], *designs
             parts.append((*known, measured[places], *(predicted_by(model, d) for d in designs)))
-    progress("Backtesting", len(cuts), len(cuts))
     return (Replay(*map(np.concatenate, zip(*parts, strict=True))), model) if parts else None
 
 

@@ -1,22 +1,24 @@
 """Hopper Controller (Section 4.5): a design is the 5,126 weights of a policy for a MuJoCo robot."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import track
 lazy import gymnasium
 lazy from joblib import Parallel, cpu_count, delayed
 
+from romo_fast.progress import Progress
 from romo_fast.tasks.cache import cache_path, cached_array
 from romo_fast.tasks.task import Task, starts_by_bottom
+from romo_fast.terminal import progress_bars
 lazy from romo_fast.tasks.hopper_training import train_policies
 
 ENVIRONMENT = "Hopper-v5"
@@ -27,6 +29,7 @@ PPO_RUNS = 16
 CHECKPOINTS_PER_RUN = 200
 POLICIES_PER_CACHED_BLOCK = 100
 POLICIES_PER_JOB = 8
+REPORT_SECONDS = 0.2
 
 
 def load(seed: int, data: Path | None = None) -> Task:
@@ -94,11 +97,15 @@ def read_policies(data: Path) -> np.ndarray:
 
 def build_policies() -> np.ndarray:
     """The checkpoints of all the PPO runs. Each run is cached as it ends."""
-    jobs = []
-    for run in range(PPO_RUNS):
-        path = cache_path(f"hopper/ppo-{run}-{CHECKPOINTS_PER_RUN}.npy")
-        jobs.append(partial(cached_array, path, partial(_train, run, CHECKPOINTS_PER_RUN)))
-    return _run_in_workers(jobs, "Training Hopper policies")
+    paths = [cache_path(f"hopper/ppo-{run}-{CHECKPOINTS_PER_RUN}.npy") for run in range(PPO_RUNS)]
+    with NamedTemporaryFile() as file:
+        tally, jobs = Path(file.name), []  # a byte for each checkpoint
+        tally.write_bytes(b"." * CHECKPOINTS_PER_RUN * sum(map(Path.exists, paths)))
+        for run, path in enumerate(paths):
+            train = partial(_train, run, CHECKPOINTS_PER_RUN, tally)
+            jobs.append(partial(cached_array, path, train))
+        total = PPO_RUNS * CHECKPOINTS_PER_RUN
+        return _run_in_workers(jobs, "Training Hopper policies", tally, total)
 
 
 def label(policies: np.ndarray) -> np.ndarray:
@@ -112,20 +119,33 @@ def label(policies: np.ndarray) -> np.ndarray:
     return _run_in_workers(jobs, "Labelling Hopper policies")
 
 
-def _train(run: int, checkpoints: int) -> np.ndarray:
+def _train(run: int, checkpoints: int, tally: Path) -> np.ndarray:
     # A run's simulators take consecutive seeds, so the runs' seeds lie far apart.
-    return train_policies(ENVIRONMENT, seed=1000 * run, checkpoints=checkpoints)
+    with tally.open("ab", buffering=0) as file:
+        return train_policies(ENVIRONMENT, 1000 * run, checkpoints, partial(file.write, b"."))
 
 
 def _blocks(policies: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(policies, range(size, len(policies), size))
 
 
-def _run_in_workers(jobs: Sequence[Callable[[], np.ndarray]], description: str) -> np.ndarray:
+def _run_in_workers(
+    jobs: Sequence[Callable[[], np.ndarray]], stage: str, tally: Path | None = None, total: int = 0
+) -> np.ndarray:
+    """Progress is the jobs done, or else the size of a file that they add bytes to, of `total`."""
     # Given one worker, joblib would run the jobs here, where training would reseed this process.
     workers = Parallel(n_jobs=max(2, cpu_count()), return_as="generator")
-    results = workers(delayed(job)() for job in jobs)
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    shown = track(results, description, len(jobs), console=console, transient=True, disable=hidden)
-    return np.concatenate(list(shown))
+    results, ended = list[np.ndarray](), threading.Event()
+
+    def report(progress: Progress) -> None:
+        while not ended.wait(REPORT_SECONDS):
+            progress(stage, tally.stat().st_size if tally else len(results), total or len(jobs))
+
+    with progress_bars() as progress:
+        (reporter := threading.Thread(target=report, args=[progress])).start()
+        try:
+            results.extend(workers(delayed(job)() for job in jobs))
+        finally:
+            ended.set()
+            reporter.join()
+    return np.concatenate(results)

@@ -1,5 +1,7 @@
 """Hopper policies of every skill, taken from the checkpoints of a seeded PPO run."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from stable_baselines3 import PPO
@@ -9,7 +11,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
 
-def train_policies(environment: str, seed: int, checkpoints: int) -> np.ndarray:
+def train_policies(
+    environment: str, seed: int, checkpoints: int, on_checkpoint: Callable[[], object]
+) -> np.ndarray:
     """The policy after each of `checkpoints` updates of 512 steps, one per row.
 
     Stable-Baselines3 seeds the global generators, so call this in a worker process.
@@ -25,6 +29,7 @@ def train_policies(environment: str, seed: int, checkpoints: int) -> np.ndarray:
     for _ in range(checkpoints):
         trainer.learn(trainer.n_envs * trainer.n_steps, reset_num_timesteps=False)
         policies.append(flatten_actor(trainer.policy))
+        on_checkpoint()
     return np.stack(policies)
 
 

@@ -1,4 +1,5 @@
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -61,8 +62,15 @@ def test_labels_are_cached_by_the_weights(cache, policies):
 def test_an_interrupted_build_resumes_to_the_same_policies(cache, monkeypatch):
     monkeypatch.setattr(hopper, "PPO_RUNS", 2)
     monkeypatch.setattr(hopper, "CHECKPOINTS_PER_RUN", 2)
-    state = torch.get_rng_state()
+    state, shown = torch.get_rng_state(), set()
+    monkeypatch.setattr(hopper, "REPORT_SECONDS", 0.005)
+    monkeypatch.setattr(hopper, "progress_bars", lambda: nullcontext(lambda *now: shown.add(now)))
     designs = hopper.load(0).designs.to_numpy()
+    assert ("Training Hopper policies", 1, 4) in shown or (
+        "Training Hopper policies",
+        3,
+        4,
+    ) in shown
     assert len(np.unique(designs[:, 0])) == 4
     finished, unfinished = sorted(cache.glob("*.npy"))
     np.save(finished, -designs[:2])
