@@ -59,20 +59,19 @@ def sizes() -> None:
             fresh.submit(measure, *size).result()
 
 
-def cluster(rows: int, groups: int = 2) -> None:
-    """The same row groups on one thread, here and on warm workers with Dask's default settings."""
+def cluster(rows: int) -> None:
+    """The same rows on one thread, here and on warm workers with Dask's default settings."""
     from distributed import LocalCluster
 
     logging.disable(logging.WARNING)
-    log, fixed, size = make_log(4096, 10), ["c1", "c2"], rows // groups
+    log, fixed = make_log(4096, 10), ["c1", "c2"]
     model, log = rf.fit(log, maximize="c10"), log.sample(rows, replace=True, random_state=0)
-    title = f"{rows:,} rows of 10 columns, in groups of {size}"
+    title = f"{rows:,} rows of 10 columns"
     print_header(title, "Where", "Start-up, s", "Improve, s", "Overhead")
     torch.set_num_threads(1)
     model.improve(log[:1], fixed=fixed)
     began = time.perf_counter()
-    for first in range(0, rows, size):
-        model.improve(log[first : first + size], fixed=fixed)
+    model.improve(log, fixed=fixed)
     alone = time.perf_counter() - began
     print_row("One process", "", f"{alone:.1f}", "")
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -85,7 +84,7 @@ def cluster(rows: int, groups: int = 2) -> None:
         ):
             client.run(logging.disable, logging.WARNING)
             client.run(model.improve, log[:1], fixed=fixed)
-            log.to_parquet(source := Path(folder, "rows.parquet"), row_group_size=size)
+            log.to_parquet(source := Path(folder, "rows.parquet"))
             warm = time.perf_counter()
             rf.improve_parquet(model, source, Path(folder, "out"), client, fixed=fixed)
             seconds = time.perf_counter() - warm
