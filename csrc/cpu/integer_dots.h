@@ -9,12 +9,24 @@ namespace {
 
 typedef uint16_t Halves __attribute__((vector_size(4 * kFloats)));
 
-// Keeps a sum in one register. GCC otherwise copies and spills it.
-ROMO_INLINE void pin([[maybe_unused]] Words& sums) {
+// Keeps a sum in one register, which GCC otherwise copies and spills. It takes a value: an asm on
+// a member would keep the whole tile of sums in memory.
+ROMO_INLINE Words pinned(Words sums) {
 #ifdef X86
   asm("" : "+v"(sums));
 #endif
+  return sums;
 }
+
+#if ROMO_X86_BITS >= 256
+// Adds 16-bit or 32-bit terms in place. Written as a sum, it would cost GCC a move too.
+template <int kBits>
+ROMO_INLINE Words plus(Words sums, Longs terms) {
+  if (kBits == 16) asm("vpaddw %1, %0, %0" : "+v"(sums) : "v"(terms));
+  if (kBits == 32) asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(terms));
+  return sums;
+}
+#endif
 
 struct ShortDots {
   static constexpr uint32_t kRowBias = 0;
@@ -31,13 +43,15 @@ struct ShortDots {
   ROMO_INLINE void add(Words rows, Words query) {
 #if ROMO_VNNI
     sums = (Words)_mm512_dpwssd_epi32((Longs)sums, (Longs)rows, (Longs)query);
+#elif ROMO_X86_BITS >= 256
+    sums = plus<32>(sums, X86(madd_epi16)((Longs)rows, (Longs)query));
 #elif defined(X86)
     sums += (Words)X86(madd_epi16)((Longs)rows, (Longs)query);
 #else
     const Shorts a = (Shorts)rows, b = (Shorts)query;
     for (int i = 0; i < kFloats; ++i) sums[i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
 #endif
-    pin(sums);
+    sums = pinned(sums);
   }
   ROMO_INLINE Words total() const { return sums; }
 #endif
@@ -62,13 +76,13 @@ struct ByteDots {
 #if ROMO_VNNI
     sums = (Words)_mm512_dpbusd_epi32((Longs)sums, (Longs)rows, (Longs)query);
 #elif ROMO_X86_BITS >= 256
-    sums = (Words)((Halves)sums + (Halves)X86(maddubs_epi16)((Longs)rows, (Longs)query));
+    sums = plus<16>(sums, X86(maddubs_epi16)((Longs)rows, (Longs)query));
 #elif ROMO_DOTPROD || __ARM_FEATURE_DOTPROD
     sums = (Words)vdotq_s32((int32x4_t)sums, (int8x16_t)rows, (int8x16_t)query);
 #else
     sums = (Words)((Halves)sums + odd(rows) * odd(query) + even(rows) * even(query));
 #endif
-    pin(sums);
+    sums = pinned(sums);
   }
 
   ROMO_INLINE Words total() const {

@@ -65,7 +65,9 @@ ROMO_INLINE void multiply_tile(const uint32_t* tile, const uint32_t* block, int6
                                Words (&dots)[kQueries][2]) {
   const auto add_span = [&](int64_t count, bool first) __attribute__((always_inline)) {
     typename Codes::Dots sums[kQueries][2];
-    ROMO_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][0] = sums[q][1] = {Words{} + tile[q]};
+    ROMO_UNROLL for (int q = 0; q < kQueries; ++q) {
+      sums[q][0].sums = sums[q][1].sums = Words{} + tile[q];
+    }
     tile += kQueries;
     const uint32_t* const end = block + count * kBlockRows;
     do {
