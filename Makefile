@@ -14,7 +14,7 @@ demo: .venv/installed
 		--fix substrate,moisture --worst 5 -o demo/better.csv --report demo/report.html
 
 test: .venv/tested
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/installed
 	$(call install_extra,lint)
