@@ -38,11 +38,14 @@ class Engine : public Index {
   std::vector<int32_t> passing_rows(const Filter& filter) const {
     std::vector<int32_t> passing(filter.count + 3 * kFloats);
     int64_t count = 0;
-    for (int64_t first = 0; first < rows && count <= filter.count; first += 8) {
-      if (first + 8 <= rows && load<uint64_t>(filter.allowed + first) == 0) continue;
-      for (int64_t r = first; r < std::min(rows, first + 8); ++r) {
-        passing[count] = r, count += filter.passes(r);
-      }
+    int32_t first = 0;
+    for (; first + kFloats <= rows && count <= filter.count; first += kFloats) {
+      const uint32_t lanes = nonzero_lanes(filter.allowed + first);
+      store(&passing[count], packed(lane_numbers() + first, lanes));
+      count += __builtin_popcount(lanes);
+    }
+    for (; first < rows && count <= filter.count; ++first) {
+      passing[count] = first, count += filter.allowed[first] != 0;
     }
     return passing;
   }

@@ -13,7 +13,7 @@ namespace romo::cpu {
 
 // The rows that a search may return, of which there must be k.
 struct Filter {
-  const uint8_t* allowed = nullptr;  // per row, or null for all
+  const uint8_t* allowed = nullptr;  // per row, or null for all. It must leave out removed rows
   // Per row, or null: how many removals had been made once it was removed. Another thread may be
   // removing more, and `removals` keeps those out of this search.
   const uint32_t* removed_at = nullptr;

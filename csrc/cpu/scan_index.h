@@ -46,8 +46,12 @@ class ScanIndex final : public Engine {
     const double whole = sweep_cycles(rows, whole_.sketch->words, count);
     const double least = prefix_.sketch ? sweep_cycles(rows, prefix_.sketch->words, count) : whole;
     const double each = Pool::cycles(width);
-    if (search.filter.allowed && (search.filter.count - 4 * search.k) * each < least) {
-      return rank_all(search, ranking, ranks);
+    if (search.filter.allowed) {
+      const int64_t words = (prefix_.sketch ? prefix_ : whole_).sketch->words;
+      const double screened = std::min(least, gathered_cycles(search.filter.count, words, count));
+      if ((search.filter.count - 4 * search.k) * each < screened) {
+        return rank_all(search, ranking, ranks);
+      }
     }
     std::vector<int64_t> numbers(count);
     std::iota(numbers.begin(), numbers.end(), 0);
@@ -93,6 +97,10 @@ class ScanIndex final : public Engine {
   static double sweep_cycles(int64_t rows, int64_t words, int64_t count) {
     return rows * (words + 3.0) / (2 * kFloats) * (1 + 4.0 / std::min(count, kLargeBatch));
   }
+  // The same for a mask's rows, once they are gathered into blocks of their own.
+  static double gathered_cycles(int64_t rows, int64_t words, int64_t count) {
+    return sweep_cycles(rows, words, count) + 3.0 * rows * words / std::min(count, kLargeBatch);
+  }
   double batch_cycles(int64_t words, double ranked) const {
     return sweep_cycles(rows, words, kLargeBatch) + ranked * Pool::cycles(width);
   }
@@ -135,10 +143,8 @@ class ScanIndex final : public Engine {
                             double* ranks) const {
     const int64_t count = numbers.size(), k = search.k;
     const double cycles = sweep_cycles(rows, sketch.words, count);
-    // Gathering a mask's rows into blocks of their own costs about a cycle a word.
-    const double gathering = sketch.words / static_cast<double>(std::min(count, kLargeBatch));
     const bool gathered =
-        search.filter.allowed && search.filter.count * (cycles / rows + gathering) < cycles;
+        search.filter.allowed && gathered_cycles(search.filter.count, sketch.words, count) < cycles;
     const auto subset = gathered ? passing_rows(search.filter) : std::vector<int32_t>();
     const int64_t length = gathered ? search.filter.count : rows;
 

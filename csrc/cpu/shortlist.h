@@ -103,7 +103,7 @@ class Shortlist {
 
   // A floor that at least `wanted` candidates do not exceed, and usually not many more.
   float cut_for(int64_t wanted) const {
-    constexpr int kHalvings = 8;  // beyond that, the floors are as good as tied
+    constexpr int kHalvings = 8;    // beyond that, the floors are as good as tied
     constexpr int kLongRow = 2048;  // bytes: the rows that fill up a vector are no longer free
     const int64_t unit = pool_.rows.row_bytes() < kLongRow ? Pool::kAtOnce : 1;
     const int64_t enough = round_up(wanted + wanted / 8, unit), n = pending_;

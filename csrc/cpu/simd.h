@@ -217,6 +217,19 @@ ROMO_INLINE uint32_t lanes_at_most(Vector v, Scalar<Vector> limit) {
   return lanes_at_most(v, splat(limit));
 }
 
+// One bit for each of kFloats bytes that is not zero.
+ROMO_INLINE uint32_t nonzero_lanes(const uint8_t* bytes) {
+#ifdef X86
+  __m128i some{};
+  memcpy(&some, bytes, kFloats);
+  return _mm_movemask_epi8(_mm_cmpeq_epi8(some, __m128i{})) ^ 0xffff;
+#else
+  uint32_t bits = 0;
+  ROMO_UNROLL for (int i = 0; i < kFloats; ++i) bits |= uint32_t{bytes[i] != 0} << i;
+  return bits;
+#endif
+}
+
 template <class Vector>
 ROMO_INLINE uint32_t first_lanes(int64_t count) {
   return (1u << std::clamp<int64_t>(count, 0, kLanes<Vector>)) - 1;
