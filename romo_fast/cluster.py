@@ -24,7 +24,8 @@ lazy from distributed import as_completed
 
 from romo_fast.files import AnyPath, atomic_path
 from romo_fast.model import Model, storage
-from romo_fast.model.serving import OK, try_request
+from romo_fast.model.serving import try_request
+from romo_fast.model.suggestions import OK
 from romo_fast.progress import Progress, silent
 from romo_fast.request.constraints import Request
 from romo_fast.workers import reuse_freed_memory

@@ -182,11 +182,13 @@ def test_one_row_group_is_split_and_an_interrupted_job_resumes(threads, model, t
 
 
 def test_a_bad_row_fails_the_job_unless_it_is_kept(threads, model, tmp_path):
-    rows = plant_log(12, seed=1).assign(hours=[5] * 10 + [99, None])
+    rows = plant_log(12, seed=1).assign(hours=[*"5" * 10, "99", "many"])
     rows.to_parquet(source := tmp_path / "rows.parquet", row_group_size=10)
     request = {"adjust": "hours", "max_change": {"hours": 1}}
-    with pytest.raises(ValueError, match="Row 11 has no value"):
+    with pytest.raises(ValueError, match="Row 11 has the text"):
         rf.improve_parquet(model, source, tmp_path / "out", threads, **request)
     assert not (tmp_path / "out").exists()
     paths = rf.improve_parquet(model, source, tmp_path / "out", threads, errors="keep", **request)
-    assert count_served(paths) == (10, 12) and pd.read_parquet(tmp_path / "out")["hours"][10] == 99
+    assert (
+        count_served(paths) == (10, 12) and pd.read_parquet(tmp_path / "out")["hours"][10] == "99"
+    )

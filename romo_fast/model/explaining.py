@@ -10,9 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from romo_fast.data.designs import to_table
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model.quantities import Quantity, quantities_of
-from romo_fast.model.suggestions import REACH, Suggestions, reassess
+from romo_fast.model.suggestions import REACH, Suggestions, reassess, were_served
 from romo_fast.optimize.objective import evaluate
 from romo_fast.space.rules import differ
 lazy from romo_fast.model.model import Model
@@ -27,7 +28,10 @@ type Scheme = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 def explain(model: Model, rows: Any, suggestions: pd.DataFrame) -> pd.DataFrame:
     found = reassess(model, rows, suggestions)
     names = pd.Index([column.name for column in model.schema.inputs], tupleize_cols=False)
-    return pd.DataFrame(parts_of(found), getattr(suggestions, "index", None), names)
+    served = were_served(to_table(model.schema, suggestions))
+    parts = np.full((len(served), len(names)), np.nan)
+    parts[served] = parts_of(found)
+    return pd.DataFrame(parts, getattr(suggestions, "index", None), names)
 
 
 def parts_of(found: Suggestions, number: int = 0) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`Model.refit`: the same brief on a later log, and whether the new model may replace the old."""
 
+import logging
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +27,8 @@ NEWEST_SHARE, MOST_NEWEST = 0.2, 2000  # of a log, on which two models are compa
 # An error is clearly worse than another beyond this multiple of it, plus this share of the
 # outcome's deviation. Errors of two fits to sound logs differ by much less.
 WORSE, NEGLIGIBLE = 1.5, 0.1
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +60,8 @@ def refit(old: Model, log: Any, y: Any, progress: Progress) -> Model:
     if labels.dtype.kind in "iu":
         ids = labels.to_numpy(np.int64)[problem.log.row_ids]
         problem = replace(problem, log=replace(problem.log, row_ids=ids))
+    for name in (name for name in old.schema.learned if name not in problem.log.schema.learned):
+        logger.warning("%r no longer varies in the log, so the new model does not use it.", name)
     new = problem.learn(old.plan, old.device, progress)
     newest = _errors_on_newest(old, problem, designs, progress)
     return replace(new, brief=old.brief, comparison=_compared(old, new, newest))

@@ -14,13 +14,11 @@ from romo_fast.io import is_ours
 from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import improving
 from romo_fast.model.roles import refuse_unstated_outcomes
-from romo_fast.model.suggestions import Suggestions
+from romo_fast.model.suggestions import OK, Suggestions
 from romo_fast.progress import Progress, silent
 from romo_fast.request.constraints import Request, region_for, region_of_some
 from romo_fast.space import Region
 lazy from romo_fast.model.model import Model
-
-OK = "ok"
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +48,12 @@ class Served:
             romo_unfamiliar="",
         )
         # Numbers beside a bad row's words stay text, which any file can hold.
-        words = {n: dtype for n, dtype in kept.dtypes.items() if is_string_dtype(kept[n])}
-        whole = pd.concat([frame.astype(words), kept], ignore_index=True)
+        words = {
+            n: kind for n, kind in kept.dtypes.items() if kind != "object" and is_string_dtype(kind)
+        }
+        # A suggestion may have added a category.
+        labels = {n: frame[n].dtype for n in kept.select_dtypes("category")}
+        whole = pd.concat([frame.astype(words), kept.astype(labels)], ignore_index=True)
         return whole.iloc[unserved.argsort(stable=True).argsort()].reset_index(drop=True)
 
 

@@ -27,6 +27,7 @@ from romo_fast.space.rules import Predicted, differ
 lazy from romo_fast.model.model import Model
 
 EVIDENCE_ROWS = 5
+OK = "ok"  # the `romo_status` of a row that was served
 REACH = NormalDist().inv_cdf(0.95)  # deviations, to either end of a 90% interval
 
 
@@ -185,10 +186,18 @@ def assess(
     )
 
 
+def were_served(suggestions: pd.DataFrame) -> np.ndarray:
+    """Per row of a frame that `improve` returned."""
+    if "romo_status" not in suggestions:
+        return np.ones(len(suggestions), bool)
+    return (suggestions["romo_status"] == OK).to_numpy(bool, na_value=False)
+
+
 def reassess(model: Model, rows: Any, suggestions: pd.DataFrame) -> Suggestions:
     """Of a frame that `improve` returned for these rows, which may have been filtered or edited.
 
     Only the chance of keeping the limits is taken from the frame, since those are not known here.
+    Rows that were not served are left out.
     """
     table, new = to_table(model.schema, rows), to_table(model.schema, suggestions)
     if "romo_row" not in new:
@@ -198,6 +207,8 @@ def reassess(model: Model, rows: Any, suggestions: pd.DataFrame) -> Suggestions:
         source = np.arange(len(table)).repeat(n)
     elif not labels.is_unique or ((source := labels.get_indexer(new["romo_row"])) < 0).any():
         raise ValueError("The suggestions are not for these rows: each romo_row must label one.")
+    served = were_served(new)
+    new, source = new[served], source[served]
     given = [c.source in table for c in model.schema.inputs]
     designs, rows = to_values(model.schema, new), table.iloc[source]
     with working_on(CPU):

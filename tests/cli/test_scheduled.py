@@ -16,7 +16,7 @@ NETWORK = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "network.p
 snapshots, measured, imbalance, OFFSETS = (
     NETWORK[name] for name in ("snapshots", "measured", "imbalance", "OFFSETS")
 )
-QUICK = "--method grad --set members=2 --set hidden=32 --set epochs=25 --set steps=15"
+QUICK = "--method grad --set members=2 --set hidden=32 --set epochs=25 --set steps=6"
 CALL = "improve --model network.romo --rows now.csv --errors keep -o next.csv"
 REFIT = "fit week.parquet day.csv --like network.romo -o network.romo"
 

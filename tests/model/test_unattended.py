@@ -214,3 +214,20 @@ def test_older_files_refit_with_their_roles():
     assert new.free.tolist() == old.free.tolist() and new.validation.held_out == "by group"
     assert new.outcomes[0].descriptors.columns == old.outcomes[0].descriptors.columns
     assert rf.load(FIXTURES / "format1.romo").brief.roles.adjust
+
+
+def test_kept_rows_leave_the_others_labels_and_explanations_alone(model, log, tmp_path):
+    rows = log[:3].assign(ligand=pd.Categorical(["A"] * 3), load=["0.5", "offline", "0.25"])
+    better = model.improve(rows, adjust="ligand", errors="keep")
+    assert better["ligand"].tolist() == ["B", "A", "B"] and better["ligand"].dtype == "category"
+    assert better["load"].equals(rows["load"])
+    parts = model.explain(rows, better)["ligand"]
+    assert parts.tolist() == pytest.approx(better["romo_gain"].tolist(), nan_ok=True)
+    rf.write_table(better, tmp_path / "better.parquet")
+
+
+def test_a_refit_names_an_input_that_has_gone_bad(limited, caplog):
+    with pytest.raises(ValueError, match="'offline' for 'load_1'"):
+        limited.refit(wide_log().assign(load_1="offline"))
+    limited.refit(wide_log().assign(load_1=np.nan))
+    assert "'load_1' no longer varies" in caplog.text
