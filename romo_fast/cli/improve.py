@@ -114,7 +114,6 @@ def improve(
                 model, _chosen(model, given, options), request, n, errors, progress
             )
             found, frame = served.found, served.frame()
-    found.rows.attrs = getattr(table, "attrs", {}) | found.rows.attrs  # for the units
     said = table_summary(found, layout) if layout else served_summary(served)
     shared.deliver(rounded(found, frame), said, options["output"])
     if report and len(found.rows):

@@ -77,7 +77,6 @@ def propose(
     sheet = rounded(found, found.sheet())
     shared.deliver(sheet, sheet_summary(sheet), output)
     if report:
-        found.rows.attrs = getattr(table, "attrs", {})  # for the units
         write_proposals(found, report, [*model.brief.limits.constraints, *request.constraints])
 
 

@@ -1,5 +1,6 @@
 """The passage between users' rows and the search's values."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -31,6 +32,10 @@ def to_table(schema: Schema, rows: Any) -> pd.DataFrame:
         with suppress(ValueError):  # other columns are carried along
             if (known := find_column(name, schema.names)) not in table.columns:
                 renamed[name] = known
+    for name, unit in table.attrs.get("romo_units", {}).items():
+        if (logged := schema.units.get(renamed.get(name, name), unit)) != unit:
+            message = f"{name!r} was read in {unit}, but the model's log had it in {logged}."
+            warnings.warn(f"{message} Nothing is converted.", stacklevel=1)
     return refuse_repeats(table.rename(columns=renamed))
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Schema:
     ignored: list[Hashable]
     columns: list[Column]  # all others, in the log's order
     missing: list[float]  # the codes that the log was read with, which later rows may hold too
+    units: dict[Hashable, str] = field(default_factory=dict)  # that stood in the log's cells
 
     @classmethod
     def of(
@@ -86,7 +87,13 @@ class Schema:
                 columns.append(describe(series, name in named))
         kept = {*measured, *(column.source for column in columns)}
         others = [name for name in log.columns if name not in kept]
-        return cls(outcomes, others, columns, list(log.attrs.get("romo_missing", [])))
+        units = {n: str(unit) for n, unit in log.attrs.get("romo_units", {}).items() if n in kept}
+        return cls(outcomes, others, columns, list(log.attrs.get("romo_missing", [])), units)
+
+    def title(self, name: Hashable) -> str:
+        """With its unit, if that is known."""
+        unit = self.units.get(name)
+        return f"{name} ({unit})" if unit and f"({unit})" not in str(name) else str(name)
 
     def with_levels(self, labels: Mapping[Hashable, pd.Series]) -> Schema:
         """With more labels for some categories, by the inputs' names. No code changes."""

@@ -110,7 +110,7 @@ def run(
         shared: dict[str, Any] = {"changed": float(moved.any(1).mean()), "shuffled": shuffled}
         shared["later"] = len(order) - int(later.places[0])
         labels = table.index[problem.log.row_ids[order[later.places]]]
-        first, *further = quantities_of(model, table)
+        first, *further = quantities_of(model)
         others = {
             q.name: Backtest(q, **_judged(q, later, realized, labels), **shared) for q in further
         }

@@ -37,7 +37,7 @@ def explain(model: Model, rows: Any, suggestions: pd.DataFrame) -> pd.DataFrame:
 def parts_of(found: Suggestions, number: int = 0) -> np.ndarray:
     """(suggestions, inputs): Shapley values, which add up to the gain in the quantity of that
     number. NaN for a row that is incomplete."""
-    goal = quantities_of(found.model, found.rows)[number]
+    goal = quantities_of(found.model)[number]
     moved = differ(found.before, found.after) & ~np.isnan(found.gain)[:, None]
     parts, counts = np.where(np.isnan(found.gain)[:, None], np.nan, 0 * moved), moved.sum(1)
     for count in np.unique(counts[counts > 0]).tolist():

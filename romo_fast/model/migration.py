@@ -118,7 +118,7 @@ def from_format_2(tree: dict[str, Any]) -> dict[str, Any]:
     ]
     limits: dict[str, list[Any]] = {option: [] for option in PER_COLUMN}
     brief = {"roles": roles, "ranges": [], "descriptors": tables, "limits": limits}
-    return tree | {"brief": brief | {"constraints": []}}
+    return tree | {"brief": brief | {"constraints": []}, "units": []}
 
 
 def _projection(clips: Tensor, centre: Tensor, basis: Tensor, inverse: Tensor) -> Projection:

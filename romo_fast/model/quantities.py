@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 
 from romo_fast.objectives.aims import Aim, predict
@@ -36,14 +35,14 @@ class Quantity(NamedTuple):
         return self.aim.worth(torch.from_numpy(values)).numpy()
 
 
-def quantities_of(model: Model, rows: pd.DataFrame) -> list[Quantity]:
-    """The goals, then the other outcomes. Units are those that `read_table` found for the rows."""
+def quantities_of(model: Model) -> list[Quantity]:
+    """The goals, then the other outcomes."""
 
     def quantity(name: Hashable, aim: Aim, is_goal: bool) -> Quantity:
         source, label = name, None
         if isinstance(aim.expression, Predicted):
             source, label = model.schema.predicted[aim.expression.outcome]
-        title = titled(source, rows)
+        title = model.schema.title(source)
         if source not in model.schema.names and len(title) > LONGEST_FORMULA:
             place = [goal.name for goal in model.goals].index(name) + 1
             title = f"Goal {place}" if model.goals[1:] else "Goal"
@@ -62,8 +61,3 @@ def quantities_of(model: Model, rows: pd.DataFrame) -> list[Quantity]:
                 quantity(name if label in (None, "True") else f"{name}={label}", aim, False)
             )
     return found
-
-
-def titled(name: Hashable, rows: pd.DataFrame) -> str:
-    unit = rows.attrs.get("romo_units", {}).get(name)
-    return f"{name} ({unit})" if unit and f"({unit})" not in str(name) else str(name)

@@ -132,6 +132,7 @@ def described(model: Model) -> Tree:
         "measured": [asdict(column) for column in schema.outcomes],
         "ignored": schema.ignored,
         "missing": schema.missing,
+        "units": [list(pair) for pair in schema.units.items()],
         "goals": [goal._asdict() for goal in model.goals],
         "plan": {"preset": plan.preset, "method": plan.method, "settings": plan.settings},
         "defaults": {"free": model.free, "stated": model.stated, "seed": model.seed},
@@ -183,10 +184,11 @@ def _assembled(tree: Tree, device: torch.device) -> dict[str, Any]:
         return Outcome(space, descriptors, blend, Quirks(**stored["quirks"]), failure, *rest)
 
     ignored, plan = [_name(name) for name in tree["ignored"]], tree["plan"]
+    units = {_name(name): unit for name, unit in tree["units"]}
     return tree["defaults"] | {
         "free": np.asarray(tree["defaults"]["free"]),
         "schema": Schema(
-            columns(tree["measured"]), ignored, columns(tree["columns"]), tree["missing"]
+            columns(tree["measured"]), ignored, columns(tree["columns"]), tree["missing"], units
         ),
         "goals": [Goal(**goal | {"name": _name(goal["name"])}) for goal in tree["goals"]],
         "brief": _brief(tree["brief"]),

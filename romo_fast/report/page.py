@@ -13,7 +13,6 @@ from romo_fast.methods.device import CPU, working_on
 from romo_fast.model import Model
 from romo_fast.model.backtesting import Backtest
 from romo_fast.model.explaining import influence, parts_of
-from romo_fast.model.quantities import titled
 from romo_fast.model.suggestions import Suggestions, reassess
 from romo_fast.model.tabulating import Layout
 from romo_fast.objectives.limits import LEAST_KEPT
@@ -157,7 +156,7 @@ def _model_sections(
     start = found.after[typical] if np.isnan(found.gain[typical]) else found.before[typical]
     goal, compared = outlook.quantities[0], range(1, len(outlook.quantities))[:MOST_QUANTITIES]
     held = {
-        titled(name, found.rows) + f" = {label}" * bool(label): outcome.validation
+        model.schema.title(name) + f" = {label}" * bool(label): outcome.validation
         for (name, label), outcome in zip(model.schema.predicted, model.outcomes, strict=True)
     }
     return {

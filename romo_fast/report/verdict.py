@@ -27,7 +27,7 @@ class Outlook:
     """What some suggestions would do to each goal and outcome. Lists have an entry for each."""
 
     def __init__(self, found: Suggestions) -> None:
-        self.found, self.quantities = found, quantities_of(found.model, found.rows)
+        self.found, self.quantities = found, quantities_of(found.model)
         self.estimates = [found.goal, *found.others.values()]
         self.moved = differ(found.before, found.after).any(1)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from romo_fast.data.columns import BLANK
-from romo_fast.model.quantities import Quantity, titled
+from romo_fast.model.quantities import Quantity
 from romo_fast.model.suggestions import Estimate, Suggestions
 from romo_fast.space.rules import Predicted, differ
 
@@ -34,7 +34,7 @@ class Changes:
         """A sequence's positions count from 1 here, as they do in mutations."""
         column = self.inputs[number]
         if column.position is None:
-            return titled(column.source, self.found.rows)
+            return self.found.schema.title(column.source)
         return f"{column.source} position {column.position + 1}"
 
     def cells(self, number: int) -> list[str]:

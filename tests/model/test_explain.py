@@ -49,7 +49,7 @@ def test_hundreds_of_changes_share_a_product_equally():
 
 
 def test_influence_and_effects_follow_the_truth(model, log):
-    (goal,), numbers = quantities_of(model, log), model.schema.numbers
+    (goal,), numbers = quantities_of(model), model.schema.numbers
     swapped = abs(log["cement"].diff()).mean() / 10
     assert influence(goal)[numbers["cement"]] == pytest.approx(swapped, rel=0.2)
     middle, low, high = effect(goal, model.logged.designs[0], numbers["cement"], np.r_[50.0, 80])

@@ -85,6 +85,17 @@ def test_the_page_leads_with_the_answer_in_the_users_units_and_direction(small, 
     assert re.search(r"<td>[ACT]1(<td[^>]*>[^<]*){2}<td class=.better[^>]*>1<", text)
 
 
+def test_a_saved_model_keeps_its_units_and_notices_others(small, page, tmp_path):
+    log = small.drop(columns="test").assign(air=small["air"].astype(str) + " kg/s")
+    log.to_csv(tmp_path / "log.csv", index=False)
+    fitted(rf.read_table(tmp_path / "log.csv"), minimize="NOx").save(tmp_path / "m.romo")
+    model, rows = rf.load(tmp_path / "m.romo"), small[:1]
+    assert "<td>air (kg/s)" in page(model, rows, model.improve(rows))
+    log.assign(air="2 lb/s").to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.warns(UserWarning, match="'air' was read in lb/s, but .* in kg/s"):
+        model.predict(rf.read_table(tmp_path / "rows.csv"))
+
+
 @pytest.mark.parametrize(
     ("goal", "expected"),
     [
