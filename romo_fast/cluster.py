@@ -93,7 +93,7 @@ def improve_parquet(
     done = total - sum(futures.values())
     try:
         progress("Rows", done, total)
-        for future in as_completed(futures):
+        for future in as_completed(futures, loop=client.loop):
             future.result()
             progress("Rows", done := done + futures[future], total)
         _give_one_schema(paths, client)
@@ -200,9 +200,13 @@ def _exact_dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
 
 
 def _give_one_schema(paths: list[Path], client: Any) -> None:
-    """A column of integers may have been widened in only some of the parts."""
+    """In only some of the parts, integers may have been widened, or numbers may have stayed text
+    beside a bad row's words."""
     schemas = [pq.read_schema(path) for path in paths]
-    widest = pa.unify_schemas(schemas, promote_options="permissive")
+    distinct = list(dict.fromkeys(schema.remove_metadata() for schema in schemas))
+    text = {f.name: f for s in distinct for f in s if f.type in (pa.string(), pa.large_string())}
+    alike = [pa.schema(text.get(field.name, field) for field in schema) for schema in distinct]
+    widest = pa.unify_schemas(alike, promote_options="permissive")
     narrow = [path for path, schema in zip(paths, schemas, strict=True) if schema != widest]
     client.gather(client.map(_widen, narrow, schema=widest, pure=False))
 

@@ -120,6 +120,7 @@ def threads():
     settings = {
         "protocol": "inproc://",
         "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
         "threads_per_worker": 1,
     }
     with distributed.Client(

@@ -117,7 +117,9 @@ def compare(
         futures = {
             client.submit(perform, tasks[runs[i].task], runs[i], pure=False): i for i in waiting
         }
-        finished = ((futures[future], future.result()) for future in as_completed(futures))
+        finished = (
+            (futures[future], future.result()) for future in as_completed(futures, loop=client.loop)
+        )
     for i, record in finished:
         records[i] = record
         progress("Runs", len(records), len(runs))
