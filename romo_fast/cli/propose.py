@@ -76,7 +76,7 @@ def propose(
         found = proposing.propose(model, n, conditions, running, request, progress)
     sheet = rounded(found, found.sheet())
     shared.deliver(sheet, sheet_summary(sheet), output)
-    if report:
+    if report and len(sheet):
         write_proposals(found, report, [*model.brief.limits.constraints, *request.constraints])
 
 

@@ -84,7 +84,10 @@ def unlike(designs: np.ndarray, others: np.ndarray) -> np.ndarray:
 def point_out_shortfall(found: int, wanted: int) -> None:
     if found < wanted:
         logger.warning(
-            "Only %s new designs were found, of the %s asked for.", f"{found:,}", f"{wanted:,}"
+            "Only %s new designs were found, of the %s asked for. For more, widen the limits, or "
+            "give a column steps or further levels.",
+            f"{found:,}",
+            f"{wanted:,}",
         )
 
 

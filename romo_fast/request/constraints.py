@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +21,10 @@ from romo_fast.request.grammar import parse_condition
 from romo_fast.request.limits import ColumnLimits, present_values
 from romo_fast.space import Habits, Region, Space
 from romo_fast.space.expressions import Comparison, Condition, HasLabel, Variable
-from romo_fast.space.rules import has_outcomes
+from romo_fast.space.rules import Predicted, has_outcomes
 
 PER_COLUMN = "bounds", "levels", "steps", "max_change"  # in the order in which they apply
+NAMED = 4  # other constraints, in the message about one that cannot be met
 _RIVALS = {"levels": "steps", "steps": "levels"}  # a column takes one or the other
 
 
@@ -177,14 +179,17 @@ def _region(
         for arguments in _by_input(schema, free, option, request.by_column(option)):
             getattr(limits, option)(*arguments)
     stated: list[tuple[_Linear | Condition, str]] = []
+    narrowing: list[str] = []
     for condition, text in conditions:
         if (linear := _linear(schema, rows, limits.region, condition, text)) is None:
             stated.append((binder.condition(condition, text), text))
         elif len(involved := np.flatnonzero(linear.coefficients)) == 1:
             ends = np.stack([linear.lower, linear.upper]) / linear.coefficients[involved]
             limits.narrow(int(involved[0]), ends.min(0), ends.max(0), text)
+            narrowing.append(text)
         else:
             stated.append((linear, text))
+    _refuse_contradictions([pair for pair in stated if isinstance(pair[0], Comparison)])
     region = replace(limits.finish(), known=binder.known())
     whole, nearest = _under(region, stated), region.nearest_own()
 
@@ -192,9 +197,12 @@ def _region(
         count = next(
             n for n in range(len(stated)) if not _feasible(_under(region, stated[: n + 1])[[row]])
         )
+        text = stated[count][1]
+        others = [t for t in dict.fromkeys(narrowing + [t for _, t in stated[:count]]) if t != text]
+        named = [*others[:NAMED], *["further constraints"] * (len(others) > NAMED)]
         return (
-            f"Row {rows.index[row]} cannot meet {stated[count][1]}, given its fixed columns"
-            f"{', the constraints before it' * (count > 0)} and the bounds (by default the "
+            f"Row {rows.index[row]} cannot meet {text}, given "
+            f"{', '.join([*named, 'its fixed columns'])} and the bounds (by default the "
             "logged range)."
         )
 
@@ -202,6 +210,27 @@ def _region(
     breaks[breaks] = [not _feasible(whole[[row]]) for row in np.flatnonzero(breaks)]
     refuse_rows(breaks, reason)
     return whole
+
+
+def _refuse_contradictions(comparisons: list[tuple[Any, str]]) -> None:
+    """Limits on an outcome that are merely out of reach give the nearest design instead."""
+    ends = [(*end, text) for c, text in comparisons if (end := outcome_end(c))]
+    for (outcome, is_low, low, one), (same, also_low, high, other) in product(ends, repeat=2):
+        if outcome == same and is_low and not also_low and low > high:
+            texts = " and ".join(dict.fromkeys([one, other]))
+            raise ValueError(f"No value can meet {texts}: {low:g} is above {high:g}.")
+
+
+def outcome_end(limit: Condition) -> tuple[Predicted, bool, float] | None:
+    """If it holds an outcome to one side of a number: which, whether above, and the number."""
+    if not isinstance(limit, Comparison) or limit.relation in ("==", "!="):
+        return None
+    terms = dict(limit.difference.linear() or {})
+    constant = terms.pop(None, 0.0)
+    match list(terms.items()):
+        case [(Predicted(old=False) as outcome, slope)] if slope:
+            return outcome, (">" in limit.relation) == (slope > 0), -constant / slope + 0.0
+    return None
 
 
 def _by_input(

@@ -111,7 +111,7 @@ def test_constraints_hold_even_if_nothing_was_learned():
     ("request_", "message"),
     [
         ({"constraints": ["water >= 3 * cement"]}, r"Row \d+ cannot meet 'water >= 3 \* cement'"),
-        ({"constraints": ["water + cement > 100", "water + cement < 90"]}, "< 90'.*before it"),
+        ({"constraints": ["water + cement > 100", "water + cement < 90"]}, "< 90', given 'water"),
         ({"constraints": ["load > 5"]}, r"Row \d+ cannot meet 'load > 5'"),
         ({"constraints": ["temp > 500"]}, "no value of 'temp'.*logged range and 'temp > 500'"),
         ({"constraints": ["2 * hours == 7"]}, "no value of 'hours'"),
