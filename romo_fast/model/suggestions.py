@@ -23,6 +23,7 @@ from romo_fast.objectives.limits import OutcomeLimits
 from romo_fast.optimize.objective import evaluate
 from romo_fast.request.limits import ColumnLimits
 from romo_fast.space import Region
+from romo_fast.space.expressions import Condition
 from romo_fast.space.rules import Predicted, differ
 lazy from romo_fast.model.model import Model
 
@@ -57,6 +58,7 @@ class Suggestions:
     chance: np.ndarray
     measured: np.ndarray
     limited: bool  # whether there were limits on outcomes
+    limits: tuple[Condition, ...]  # those, if they are known
     feasible: np.ndarray
     support: np.ndarray
     evidence: np.ndarray  # (suggestions, EVIDENCE_ROWS): places in `model.logged`
@@ -179,6 +181,7 @@ def assess(
             np.nan,
         ),
         limited=bool(region.outcome_limits),
+        limits=region.outcome_limits,
         feasible=feasible,
         support=~(unseen | leaves_constants(schema, rows))
         / evaluate(support.remoteness, designs).astype(float),

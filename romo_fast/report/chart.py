@@ -1,6 +1,6 @@
 """Small charts as inline SVG, which is quick to make and sharp in print. page.css colours them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -46,6 +46,9 @@ class Axis:
     def shares(self, values: ArrayLike) -> np.ndarray:
         return (self._warped(np.asarray(values, float)) - self.low) / (self.high - self.low)
 
+    def reaches(self, values: ArrayLike) -> np.ndarray:
+        return abs(self.shares(values) - 0.5) <= 0.5
+
     def _warped(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.bend) if self.bend else values
 
@@ -71,13 +74,20 @@ class Chart:
     def dots(self, style: str, x: ArrayLike, y: ArrayLike) -> None:
         """Those beyond the axes are left out."""
         across, up = np.broadcast_arrays(np.atleast_1d(x), y)
-        inside = (abs(self.x.shares(across) - 0.5) <= 0.5) & (abs(self.y.shares(up) - 0.5) <= 0.5)
+        inside = self.x.reaches(across) & self.y.reaches(up)
         self._path(style, "".join(f"M{p}h0" for p in self._points(across[inside], up[inside])))
 
     def line(self, style: str, x: ArrayLike, y: ArrayLike) -> None:
         """Or the outline of an area, if the style has a fill."""
         if points := self._points(x, y):
             self._path(style, "M" + "L".join(points))
+
+    def rules(self, style: str, x: Iterable[float] = (), y: Iterable[float] = ()) -> None:
+        """Lines right across the chart, at those of these values that its axes reach."""
+        for value in filter(self.x.reaches, x):
+            self.line(style, value, [-np.inf, np.inf])
+        for value in filter(self.y.reaches, y):
+            self.line(style, [-np.inf, np.inf], value)
 
     def __html__(self) -> str:
         return Markup(

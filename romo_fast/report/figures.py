@@ -5,9 +5,11 @@ from numpy.typing import ArrayLike
 
 from romo_fast.model.explaining import effect
 from romo_fast.model.quantities import Quantity
+from romo_fast.model.suggestions import Suggestions
 from romo_fast.report.chart import Axis, Chart
 from romo_fast.report.verdict import Outlook
 from romo_fast.report.wording import Changes
+from romo_fast.request.constraints import outcome_end
 
 POINTS = 400  # logged rows in one chart: more would only make the file larger
 SEARCHED = 5000  # logged rows, among which the similar ones are sought
@@ -70,6 +72,7 @@ def _by_value(
         Axis(changes.name(column), ends, bend=bend),
         Axis(quantity.title, middle, low[near], high[near], *heights),
     )
+    chart.rules("limit", y=limits_on(quantity, changes.found))
     for style, pair in points.items():
         chart.dots(style, *pair)
     chart.line("band", [*values, *values[::-1]], [*low, *high[::-1]])
@@ -99,6 +102,7 @@ def _by_level(
         Axis(quantity.title, low[shown], high[shown], *heights),
         Axis.of_labels(changes.name(column) + some, [changes.cell(column, code) for code in shown]),
     )
+    chart.rules("limit", x=limits_on(quantity, changes.found))
     for style, (labels, measured) in points.items():
         scatter = np.random.default_rng(0).uniform(-0.3, 0.3, len(labels))
         chart.dots(style, measured, scatter + [places.get(code, np.nan) for code in labels])
@@ -124,9 +128,16 @@ def front(outlook: Outlook, other: int, with_rows: bool) -> Chart:
         for side, n in enumerate(pair)
     )
     chart = Chart(x, y)
+    chart.rules("limit", *(limits_on(outlook.quantities[n], outlook.found) for n in pair))
     for style, values in points.items():
         chart.dots(style if style == "logged" else f"{style} many", *values)
     return chart
+
+
+def limits_on(quantity: Quantity, found: Suggestions) -> list[float]:
+    """The plain numbers that it must stay above or below."""
+    ends = filter(None, map(outcome_end, found.limits))
+    return [end for outcome, _, end in ends if outcome == quantity.aim.expression]
 
 
 def _directed(quantity: Quantity) -> str:

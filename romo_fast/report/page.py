@@ -164,6 +164,8 @@ def _model_sections(
         "count": len(found.rows),
         "weak": int(changes.weak.sum()),
         "breaches": int(found.breaches(LEAST_KEPT).sum()),
+        "limited": found.limited,
+        "ruled": any(figures.limits_on(quantity, found) for quantity in outlook.quantities),
         "quantities": outlook.quantities,
         "learned": learned,
         "held": held,

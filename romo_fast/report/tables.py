@@ -113,16 +113,20 @@ def _evidence(changes: Changes, outlook: Outlook, i: int, numbers: list[int]) ->
     def predicted(quantity: Quantity, value: float) -> str:
         return "≈ " * quantity.learned + amount(quantity, value)
 
+    expected = [predicted(q, start[i]) for q, start in zip(quantities, outlook.starts, strict=True)]
     before = [
-        predicted(quantity, start[i]) if np.isnan(own[i]) else measurement(quantity, own[i])
-        for quantity, start, own in zip(quantities, outlook.starts, outlook.measured, strict=True)
+        text if np.isnan(own[i]) else measurement(quantity, own[i])
+        for quantity, text, own in zip(quantities, expected, outlook.measured, strict=True)
     ]
+    # A suggestion's prediction is to be compared with the row's, and not with a measurement.
+    compared = expected != before and outlook.moved[i] and not np.isnan(found.gain[i])
     after = [
         predicted(q, e.predicted[i]) for q, e in zip(quantities, outlook.estimates, strict=True)
     ]
     return {
         "names": [quantity.title for quantity in quantities] + list(map(changes.name, numbers)),
         "before": before + cells(found.before[i]),
+        "expected": (expected + [""] * len(numbers)) * bool(compared),
         "after": after + cells(found.after[i]),
         "moved": [False] * len(quantities) + changes.moved[i, numbers].tolist(),
         "evidence": [

@@ -109,7 +109,19 @@ class Outlook:
             for quantity, values in zip(self.quantities, self.measured, strict=True)
             if not np.isnan(values[rows]).any()
         ]
-        return text + f" Measured before the change: {', '.join(means)}." * bool(means)
+        text += f" Measured before the change: {', '.join(means)}." * bool(means)
+        return text + self._unexplained()
+
+    def _unexplained(self) -> str:
+        """The worst rows of a log are often so by chance, and a reader would credit the change."""
+        goal, rows, estimate = self.quantities[0], self.firsts, self.found.goal
+        gap = (goal.worth(self.starts[0][rows]) - goal.worth(self.measured[0][rows])).mean()
+        if not gap > max(estimate.deviation[rows].mean(), self.found.gain[rows].mean()):
+            return ""
+        return (
+            f" In {goal.title} that is {difference(goal, gap, sign=False)} worse than predicted. "
+            "The model cannot explain this gap, and does not expect the change to close it."
+        )
 
     def assurances(self, i: int) -> Iterator[str]:
         """Of one suggestion."""
@@ -149,16 +161,16 @@ def backtest_sentences(result: Backtest) -> list[str]:
     later = "other rows, drawn at random" if result.shuffled else "later rows"
     judged = f"{len(result.rows):,} of the " * (len(result.rows) < result.later)
     each = [(part.quantity, part) for part in (result, *result.others.values()) if part.quantity]
+    errors = [
+        f"{quantity.title} by {part.error:.3g} (guessing their mean: {part.baseline_error:.3g})"
+        for quantity, part in each
+        if quantity.learned and not np.isnan(part.error)
+    ]
     return [
         *(_finding(quantity, part) for quantity, part in each[: None if result.changed else 1]),
         f"This rests on {judged}{result.later:,} {later}, which the advising models never saw. "
         f"The advice would have changed {result.changed:.0%} of them.",
-        *(
-            f"There, the error in {quantity.title} is {part.error:.3g} "
-            f"(guessing their mean: {part.baseline_error:.3g})."
-            for quantity, part in each
-            if quantity.learned and not np.isnan(part.error)
-        ),
+        *[f"On those rows, a prediction typically misses {', and '.join(errors)}."] * bool(errors),
     ]
 
 
@@ -168,8 +180,9 @@ def _finding(quantity: Quantity, result: Backtest) -> str:
     title, sign = quantity.title, quantity.aim.sign
     if not sign:
         title, sign = f"the distance of {title} from its target", -1
-    change, promised = sign * result.gain, difference(quantity, sign * result.promised)
-    promise = f" The models predicted {promised}."
+    change, promised = sign * result.gain, difference(quantity, abs(result.promised), sign=False)
+    way = "rise" if sign * result.promised > 0 else "fall"
+    promise = f" The models predicted a {way} of {promised}."
     low, high = sorted([sign * result.low, sign * result.high])
     if np.isnan(change):
         return (

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import numpy as np
@@ -34,6 +35,17 @@ def test_each_gives_a_table_over_a_continuous_condition(romo, tmp_path):
     assert pd.read_csv("t.csv")["load"].tolist() == [0.1, 0.2, 0.3]
 
 
+def test_a_page_draws_a_limit_and_sets_a_fluke_apart_from_the_gain(romo, tmp_path):
+    pd.DataFrame({"load": [0.5], "air": [0.5], "loss": ["9 kW"]}).to_csv("r.csv", index=False)
+    line = f"improve {GOAL} --rows r.csv --constraint 'loss >= 2' --report r.html --no-backtest"
+    romo(line)
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert '<path class="limit" d="M' in page and "the brackets may cross it" in page
+    predicted = re.search(r"<td>Now<td>9<td>.*Now, predicted<td>≈ ([\d.]+)", page)[1]
+    assert float(predicted) == pytest.approx(2.5, abs=0.1)
+    assert re.search(r"In loss \(kW\) that is 6\.\d+ worse than predicted", page)
+
+
 def test_a_report_on_proposals(romo, tmp_path):
     romo(f"propose {GOAL} -n 3 --given load=0.5 --report r.html")
     assert "loss (kW) is predicted at" in (tmp_path / "r.html").read_text("utf-8")
@@ -45,6 +57,12 @@ def test_a_report_on_proposals(romo, tmp_path):
         (f"backtest {GOAL} --model m.romo", "Leave out --model"),
         (f"improve {GOAL} --grid load --worst 2", "makes its own rows"),
         (f"improve {GOAL} --grid load=1:0:1", "LOW:HIGH:STEP"),
+        (f"improve {GOAL} --constraint '3 <= loss <= 2'", "3 is above 2"),
+        (f"improve {GOAL} --constraint 'loss < 1' --constraint '4 <= 2*loss'", "2 is above 1"),
+        (
+            "improve log.csv --minimize loss --constraint 'air > .9' --constraint 'load+air < .5'",
+            "cannot meet 'load.air < .5', given 'air > .9'",
+        ),
         (f"propose {GOAL} --report log.csv", "overwrite"),
     ],
 )
