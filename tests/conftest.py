@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,12 @@ def log():
 @pytest.fixture(scope="session")
 def model(log):
     return rf.fit(log, maximize="yield", ignore=["purity"])
+
+
+def hasty(model):
+    """With a short search, for what must hold however well the search does."""
+    effort = replace(model.plan.effort, steps=9, starts=8)
+    return replace(model, plan=replace(model.plan, effort=effort))
 
 
 @pytest.fixture

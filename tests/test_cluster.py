@@ -13,9 +13,14 @@ import torch
 
 import romo_fast as rf
 from romo_fast.cluster import count_served
-from tests.conftest import plant_log
+from tests.conftest import hasty, plant_log
 
 distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def model(model):
+    return hasty(model)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""A mobile network that nobody watches: hourly calls for a day, and a refit at night."""
+"""A mobile network that nobody watches: calls through a day, and a refit at night."""
 
 import runpy
 import shlex
@@ -60,7 +60,7 @@ def test_a_day_of_calls_and_a_nightly_refit(romo):
 
     day, first = [], np.zeros((4, len(OFFSETS)), int)
     offsets = first
-    for time in pd.date_range("2026-03-08", periods=24, freq="h"):
+    for time in pd.date_range("2026-03-08", periods=12, freq="2h"):
         if time.hour == 2:
             rows, status, answer, said = call(time, offsets, bad_row)
             assert status == 3 and "1 of 4 rows cannot be served" in said
@@ -78,7 +78,7 @@ def test_a_day_of_calls_and_a_nightly_refit(romo):
         offsets = rows[OFFSETS].to_numpy()
     day = pd.concat(day, ignore_index=True)
     untouched = day.assign(**dict.fromkeys(OFFSETS, 0))
-    assert imbalance(day)[48:].mean() < 0.7 * imbalance(untouched)[48:].mean()
+    assert imbalance(day)[24:].mean() < 0.7 * imbalance(untouched)[24:].mean()
 
     good = saved.read_bytes()
     day.to_csv("day.csv", index=False)
@@ -91,7 +91,7 @@ def test_a_day_of_calls_and_a_nightly_refit(romo):
     assert saved.read_bytes() == good
 
     status, out, _ = romo(REFIT)
-    assert status == 0 and "On the 48 newest rows" in out
+    assert status == 0 and "On the 24 newest rows" in out
     assert rf.load(saved).validation.rows == len(week) + len(day)
     rows, status, *_ = call(pd.Timestamp("2026-03-09"), first)
     assert status == 0

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
-from tests.conftest import QUICK
+from tests.conftest import QUICK, hasty
 
 
 def test_bounds_levels_steps_and_largest_changes(model, poor):
@@ -58,6 +58,7 @@ def test_a_mixture_of_whole_parts_or_few_levels_sums_to_100(unit):
 
 def test_random_feasible_requests_are_met(model, log):
     rng, names = np.random.default_rng(0), ["temp", "water", "cement", "hours", "speed"]
+    model = hasty(model)
     for _ in range(12):
         witness = log[names].iloc[rng.integers(len(log))]
         matrix = rng.integers(-3, 4, (3, 5))

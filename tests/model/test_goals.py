@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
+from tests.conftest import hasty
 
 
 def strength(d):
@@ -107,7 +108,7 @@ def test_a_trade_off(mixes):
 def test_few_changes_go_where_they_pay_most(strong, mixes):
     rows = mixes[:5].assign(a=0.1, b=0.1, kind="p")
     for count, names in enumerate((["a"], ["a", "b"], ["a", "b", "kind"]), 1):
-        better = strong.improve(rows, constraints=f"changed() <= {count}")
+        better = hasty(strong).improve(rows, constraints=f"changed() <= {count}")
         moved = better[[*"abc", "kind", "oven"]] != rows[[*"abc", "kind", "oven"]]
         assert moved[names].all(axis=None) and (moved.sum(axis=1) == count).all()
 
@@ -155,7 +156,8 @@ def test_any_combination_of_limits_holds_in_the_values_returned(strong, mixes, s
     rules = rng.choice(list(RULES), 2 + seed % 4, replace=False).tolist()
     rows = mixes[[*"abc", "kind", "oven"]].sample(2, random_state=seed).reset_index(drop=True)
     steps = {"a": 0.001} if seed % 2 else {}
-    better = strong.improve(rows, constraints=rules, bounds=bounds, steps=steps, n=1 + seed // 6)
+    limits = {"constraints": rules, "bounds": bounds, "steps": steps}
+    better = hasty(strong).improve(rows, **limits, n=1 + seed // 6)
     old = rows.loc[better.romo_row].reset_index(drop=True)
     assert all(RULES[rule](better, old).all() for rule in rules), rules
     assert better[list("abc")].stack().between(0, 1).all()

@@ -29,7 +29,7 @@ def test_the_page_is_self_contained_and_escapes_text(log, tmp_path):
 
 def test_many_suggestions_give_a_small_page_that_shows_the_weak_ones(model, poor, tmp_path):
     rows = pd.concat([poor] * 2000, ignore_index=True)
-    better = pd.concat([model.improve(poor, fixed="load")] * 2000, ignore_index=True)
+    better = pd.concat([model.improve(poor, adjust=["temp", "hours"])] * 2000, ignore_index=True)
     better = better.assign(romo_row=rows.index, temp=better["temp"].mask(rows.index == 11_111, 900))
     rf.write_report(model, rows, better, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
