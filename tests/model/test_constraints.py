@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
-from tests.conftest import QUICK
+from tests.conftest import QUICK, hasty
 
 
 def test_bounds_levels_steps_and_largest_changes(model, poor):
@@ -58,6 +58,7 @@ def test_a_mixture_of_whole_parts_or_few_levels_sums_to_100(unit):
 
 def test_random_feasible_requests_are_met(model, log):
     rng, names = np.random.default_rng(0), ["temp", "water", "cement", "hours", "speed"]
+    model = hasty(model)
     for _ in range(12):
         witness = log[names].iloc[rng.integers(len(log))]
         matrix = rng.integers(-3, 4, (3, 5))
@@ -111,7 +112,7 @@ def test_constraints_hold_even_if_nothing_was_learned():
     ("request_", "message"),
     [
         ({"constraints": ["water >= 3 * cement"]}, r"Row \d+ cannot meet 'water >= 3 \* cement'"),
-        ({"constraints": ["water + cement > 100", "water + cement < 90"]}, "< 90'.*before it"),
+        ({"constraints": ["water + cement > 100", "water + cement < 90"]}, "< 90', given 'water"),
         ({"constraints": ["load > 5"]}, r"Row \d+ cannot meet 'load > 5'"),
         ({"constraints": ["temp > 500"]}, "no value of 'temp'.*logged range and 'temp > 500'"),
         ({"constraints": ["2 * hours == 7"]}, "no value of 'hours'"),

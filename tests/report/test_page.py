@@ -29,7 +29,7 @@ def test_the_page_is_self_contained_and_escapes_text(log, tmp_path):
 
 def test_many_suggestions_give_a_small_page_that_shows_the_weak_ones(model, poor, tmp_path):
     rows = pd.concat([poor] * 2000, ignore_index=True)
-    better = pd.concat([model.improve(poor, fixed="load")] * 2000, ignore_index=True)
+    better = pd.concat([model.improve(poor, adjust=["temp", "hours"])] * 2000, ignore_index=True)
     better = better.assign(romo_row=rows.index, temp=better["temp"].mask(rows.index == 11_111, 900))
     rf.write_report(model, rows, better, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
@@ -83,6 +83,17 @@ def test_the_page_leads_with_the_answer_in_the_users_units_and_direction(small, 
     assert f"<td>Now<td>{rows['NOx'].item()}<td>" in text and "Mutations of dna" in text
     assert re.search(r"<td>air<td>.*</span>-2\d\.\d", text)
     assert re.search(r"<td>[ACT]1(<td[^>]*>[^<]*){2}<td class=.better[^>]*>1<", text)
+
+
+def test_a_saved_model_keeps_its_units_and_notices_others(small, page, tmp_path):
+    log = small.drop(columns="test").assign(air=small["air"].astype(str) + " kg/s")
+    log.to_csv(tmp_path / "log.csv", index=False)
+    fitted(rf.read_table(tmp_path / "log.csv"), minimize="NOx").save(tmp_path / "m.romo")
+    model, rows = rf.load(tmp_path / "m.romo"), small[:1]
+    assert "<td>air (kg/s)" in page(model, rows, model.improve(rows))
+    log.assign(air="2 lb/s").to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.warns(UserWarning, match="'air' was read in lb/s, but .* in kg/s"):
+        model.predict(rf.read_table(tmp_path / "rows.csv"))
 
 
 @pytest.mark.parametrize(
