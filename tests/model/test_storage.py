@@ -1,5 +1,6 @@
 import contextlib
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,15 @@ def test_a_loaded_model_gives_identical_suggestions(model, saved, poor):
     loaded = rf.load(saved)
     assert loaded.improve(poor, fixed="load", n=2).equals(model.improve(poor, fixed="load", n=2))
     assert loaded.validation == model.validation and list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_model_that_doubts_what_it_learned_opens_again(tmp_path):
+    x = np.random.default_rng(0).random((60, 3))
+    model = rf.fit(x[:, :2], x[:, 2])
+    assert "constant" in model.outcomes[0].blend.predictors
+    model.save(tmp_path / "m.romo")
+    for copy in rf.load(tmp_path / "m.romo"), pickle.loads(pickle.dumps(model)):
+        assert copy.predict(x[:, :2]).tolist() == model.predict(x[:, :2]).tolist()
 
 
 @pytest.mark.parametrize("name", ["format1", "format1-networks"])
