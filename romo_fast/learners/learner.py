@@ -14,6 +14,7 @@ from romo_fast.progress import Progress
 from romo_fast.space import Space
 
 BLOCKS = 5  # that dependent rows are held out in
+LONG_LOG = 2000  # rows: on fewer, networks lose to the processes
 
 
 @dataclass

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from romo_fast.learners.learner import BLOCKS, Belief, Fit, Observations, Predictor
-from romo_fast.learners.projection import FARTHEST
+from romo_fast.space.space import FARTHEST
 
 PENALTIES = -6, 3, 46  # powers of ten of the mean eigenvalue: the lowest, the highest, how many
 FULL_COVARIANCE = 512  # features, beyond which the weights' errors are taken to be independent

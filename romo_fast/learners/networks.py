@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from romo_fast.learners.learner import Belief, Fit, Observations, Predictor, loadings
+from romo_fast.learners.learner import LONG_LOG, Belief, Fit, Observations, Predictor, loadings
 from romo_fast.learners.projection import Projection, no_projection
 from romo_fast.methods import METHODS, Ensemble, Settings, fit_ensemble
 from romo_fast.methods.device import seeded, working_on
@@ -17,7 +17,6 @@ from romo_fast.methods.memory import aggregation_for
 from romo_fast.methods.recipes import RECIPES
 from romo_fast.space import Space
 
-LONG_LOG = 2000  # rows: on fewer, networks lose to the processes
 UNNAMED = Settings(method="grad")  # retrieval inside the networks adds nothing measurable
 SPARE_WEIGHTS = 2**24  # a user's own method need not build the networks that `hidden` lists
 

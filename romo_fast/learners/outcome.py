@@ -15,7 +15,7 @@ from romo_fast.learners.descriptors import Descriptors
 from romo_fast.learners.learner import Belief, Observations, Predictor
 from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import Scale
-from romo_fast.learners.validation import Validation, credence, validate
+from romo_fast.learners.validation import Validation, validate
 from romo_fast.space import Space
 
 GROSS = 0.99  # a held-out error beyond this quantile says nothing more of its neighbourhood
@@ -119,12 +119,12 @@ def fit_outcome(context: Context, measured: Measurements) -> Outcome:
         outcomes = _merged(log, design_of_row, failed | valid, failed[failed | valid] * 1.0)[0]
         failure = fit_blend(outcomes, learners)[0]
     way = "at random" if rows.times is None else "in blocks of time"
+    way = way if rows.groups is None else "by group"
     predicted = scale.to_values(held_out).numpy()
-    validation = validate(values, designs, predicted, way if rows.groups is None else "by group")
-    if may_doubt and not validation.learned:
-        places = None if rows.places is None else rows.places.numpy()
-        chance = credence(rows.scores.numpy(), held_out.numpy(), places)
-        blend = blend.doubted(chance, float(rows.scores.mean()))
+    places = None if rows.places is None else rows.places.numpy()
+    validation, credence = validate(values, designs, predicted, places, way)
+    if may_doubt:
+        blend = blend.doubted(credence, float(rows.scores.mean()))
     proven = np.quantile(scores, [1 - GROSS, GROSS]).tolist()
     return Outcome(
         space,

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from romo_fast.learners.learner import Observations
 from romo_fast.learners.process import Process
-from romo_fast.learners.projection import FARTHEST
 from romo_fast.retrieval.learner_ops import product_kernel
+from romo_fast.space.space import FARTHEST
 
 WIDEST = 300  # columns: each has two hyperparameters to tune
 APART = 1e6  # between categories, and from a blank to a number: beyond any kernel's reach

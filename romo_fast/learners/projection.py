@@ -8,8 +8,8 @@ from torch import Tensor
 
 from romo_fast.optimize.axes import principal_axes
 from romo_fast.space import Space
+from romo_fast.space.space import FARTHEST
 
-FARTHEST = 8.0  # deviations
 WIDE = 48  # numeric columns, from which they may be compressed
 COMPONENTS = 128
 EXPLAINED = 0.9  # the share of the variance that the components must hold

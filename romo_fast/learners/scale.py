@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from romo_fast.learners.learner import LONG_LOG
 from romo_fast.space.space import log_bends
 
 KURTOSIS, SKEWNESS = 4.5, 0.5  # the most that is left unbent; a normal distribution has 3 and 0
@@ -14,7 +15,7 @@ STRAIGHT = 1e6  # a bend this many times the outcome's range is none
 FARTHEST = 6.0  # deviations; on a bent scale, a score beyond that is taken for a gross error
 # Of the central 90%: so much more of it on one side of the median is a skew, and a long tail.
 LEANING, LONG_TAIL = 0.3, 0.6
-LONG_LOG = 2000, 5000  # rows: networks learn from such a log, and for them a skew is a long tail
+TO_NETWORKS = LONG_LOG, 5000  # rows: as networks take over, a mere skew counts as a long tail
 # In spans of the central 90%: how far the worst value, or the best, must lie to call for a bend.
 # Rare high scores are what users look for, so that tail is flattened only as a last resort.
 WILD_WORST, WILD_BEST = 3, 50
@@ -84,7 +85,7 @@ class Scale:
 def _has_poor_tail(values: np.ndarray) -> bool:
     worst, low, median, high, best = np.quantile(values, [0, 0.05, 0.5, 0.95, 1]).tolist()
     span = high - low
-    least = float(np.interp(len(values), LONG_LOG, (LONG_TAIL, LEANING)))
+    least = float(np.interp(len(values), TO_NETWORKS, (LONG_TAIL, LEANING)))
     long = 2 * median - high - low > least * span or low - worst > WILD_WORST * span
     return span > 0 and (long or best - high > WILD_BEST * span)
 

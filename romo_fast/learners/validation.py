@@ -32,15 +32,25 @@ class Validation:
 
 
 def validate(
-    values: np.ndarray, designs: np.ndarray, predicted: np.ndarray, held_out: str
-) -> Validation:
-    """`designs` numbers each value's design, and `predicted` has NaN or a value for each design."""
-    known, checked = np.isfinite(predicted[designs]), np.isfinite(predicted)
+    values: np.ndarray,
+    designs: np.ndarray,
+    predicted: np.ndarray,
+    places: np.ndarray | None,
+    held_out: str,
+) -> tuple[Validation, float]:
+    """Also the chance that the predictions have any skill. If drift hides that, it may still show
+    between designs that are neighbours by `places`.
+
+    `designs` numbers each value's design, and `predicted` has NaN or a value for each design.
+    """
+    known = np.isfinite(predicted[designs])
     actual, guessed = values[known], predicted[designs][known]
     means = np.bincount(designs, values) / np.bincount(designs)
-    evidence = _evidence(means[checked], predicted[checked])
+    order = np.arange(len(means)) if places is None else places.argsort(stable=True)
+    pair = np.stack([means, predicted])[:, order[np.isfinite(predicted[order])]]
+    evidence = _evidence(*pair)
     sample = slice(None, None, 1 + len(actual) // SHOWN)
-    return Validation(
+    validation = Validation(
         rows=len(values),
         held_out=held_out,
         error=float(np.sqrt(np.mean((actual - guessed) ** 2))),
@@ -50,18 +60,14 @@ def validate(
         actual=actual[sample].tolist(),
         predicted=guessed[sample].tolist(),
     )
+    if validation.learned or (count := pair.shape[1]) <= 4:
+        return validation, 1.0
+    between = -np.inf if places is None else _evidence(*np.diff(pair))
+    return validation, _credence(max(evidence, between), count)
 
 
-def credence(scores: np.ndarray, predicted: np.ndarray, places: np.ndarray | None) -> float:
-    """The chance that held-out predictions have any skill, with every degree of it equally likely.
-
-    It may show only between rows that are neighbours by `places`, if drift hides it.
-    """
-    order = np.arange(len(scores)) if places is None else places.argsort(stable=True)
-    pair = np.stack([scores, predicted])[:, order[np.isfinite(predicted[order])]]
-    if (count := pair.shape[1]) <= 4:
-        return 1.0
-    evidence = max(_evidence(*pair), -np.inf if places is None else _evidence(*np.diff(pair)))
+def _credence(evidence: float, count: int) -> float:
+    """With every degree of skill equally likely beforehand."""
     ratio = special.erfcx(-evidence / 2**0.5) * (np.pi / 2 * OVERLAP / (count - 3)) ** 0.5
     return float(1 - 1 / (1 + ratio * max((TELLING_DESIGNS / count) ** 2, 1 / 4)))
 

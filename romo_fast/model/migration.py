@@ -14,13 +14,14 @@ from torch import Tensor
 
 from romo_fast.data.columns import LEARNED, Column
 from romo_fast.learners.outcome import GROSS
-from romo_fast.learners.projection import FARTHEST, Projection, fit_projection, no_projection
+from romo_fast.learners.projection import Projection, fit_projection, no_projection
 from romo_fast.learners.quirks import Quirks
 from romo_fast.learners.scale import FARTHEST as CLIPPED_SCORE
 from romo_fast.learners.scale import Scale
 from romo_fast.model.plan import OTHER_SETTINGS
 from romo_fast.request.constraints import PER_COLUMN
 from romo_fast.space import Space
+from romo_fast.space.space import FARTHEST
 
 DIGITS = 6  # within a column's deviation: what float32 kept
 

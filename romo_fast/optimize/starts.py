@@ -11,12 +11,11 @@ from torch import Tensor
 from romo_fast.optimize.axes import principal_axes
 from romo_fast.optimize.objective import evaluate
 from romo_fast.retrieval import Index
-from romo_fast.space.space import Space, quantiles
+from romo_fast.space.space import FARTHEST, Space, quantiles
 
 TIERS = 0.4, 0.1, 0.02, 0.004  # starts come in equal numbers from these top shares of the log
 SAMPLE = 2048  # logged rows that stand for the log's geometry
 INFLUENCE_ROWS = 48
-FARTHEST = 8.0  # deviations: a value beyond is a gross error, and sets no direction
 CONDITION_AXES, MOVING_AXES = 128, 256  # the most that are worth finding
 ROWS_PER_AXIS = 8  # with fewer, the conditions would seem to explain everything
 FLOOR = 1e-3  # the variance that every axis is granted

@@ -14,6 +14,7 @@ from torch import Tensor
 LOGIT = math.log(0.7 / 0.1)  # Design-Bench's softened one-hot code, p = 0.6 * one-hot + 0.1
 SAMPLE_CELLS = 2**20  # enough to find a scale
 BLOCK_CELLS = 2**20  # encoded at once, which bounds the float64 copies
+FARTHEST = 8.0  # deviations: a value beyond is a gross error, which fits take to lie there
 LARGEST = 1e6  # in deviations; its square is still finite in float32
 SALT, MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 DECADES = 30  # the least ratio of a column's large values to its small ones, for a log scale
