@@ -22,6 +22,8 @@ SAMPLE = 2048  # logged rows that stand for the log's geometry
 USUAL = 0.9  # the quantile of their measures that counts as usual
 SLACK = 0.05  # in deviations per feature: so little is usual in any log
 CATEGORY_SLACK = 2.0  # squared: so is one category that no neighbour has
+DIMENSION_SAMPLE = 128  # rows
+DIMENSION_MARGIN = 2.0  # a short log shows about half the dimensions that it has
 RESIDUAL_COST = 3.0  # in the scores' deviations, for each usual residual beyond the first
 
 
@@ -50,6 +52,15 @@ class Support:
         weights = self._weights(self.relevant)
         pairs = zip(self._measures(self.space.encode(designs))[:2], weights, strict=True)
         return torch.maximum(*((measure * w).norm(dim=1) for measure, w in pairs)).clamp(min=1)
+
+    @cached_property
+    def dimension(self) -> float:
+        """At most, of the sheet. The more it has, the less a row's nearer neighbours differ in
+        distance from its farthest: this is Levina and Bickel's estimate, with a margin."""
+        rows = self.memory.rows[:DIMENSION_SAMPLE]
+        gaps = self.memory.rows[self.memory.neighbours(rows)] - rows[:, None]
+        logs = (gaps.norm(dim=2) + 1e-9).log()
+        return DIMENSION_MARGIN / (float((logs[:, -1:] - logs).mean()) + 1e-9)
 
     def guard(self, free: np.ndarray, error: float) -> Callable[[Tensor], Tensor] | None:
         """What a search must pay for designs, by their free numbers. A usual or logged one is free.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import chain, count, repeat
 
 import numpy as np
@@ -135,6 +136,8 @@ def published_networks(model: Model, region: Region) -> Networks | None:
 def objectives_for(model: Model, region: Region, n: int) -> Callable[[Tensor], Objective]:
     """From the designs that the rows have been given so far, to what the next should climb."""
     complete = torch.from_numpy(region.complete)
+    if model.plan.guard:
+        region = replace(region, dimension=model.support.dimension)
     goals = [model.plan.objective(aim.merit, region) for aim in model.aims]
 
     def after(taken: Tensor) -> Objective:
@@ -149,7 +152,7 @@ def objectives_for(model: Model, region: Region, n: int) -> Callable[[Tensor], O
 def _stays(model: Model, objective: Objective, region: Region, found: np.ndarray) -> np.ndarray:
     """Per row: whether it may stay as it is, and has no good reason to move."""
     each = np.arange(len(found))
-    before, after = (evaluate(objective.value, designs, each) for designs in (region.own, found))
+    before, after = (evaluate(objective.bare, designs, each) for designs in (region.own, found))
     least = np.min([gains(aim, model.outcomes, region.own, found) for aim in model.aims], 0)
     forced = np.zeros(len(found), bool)
     if region.outcome_limits:

@@ -13,23 +13,25 @@ from romo_fast.learners import Belief, Predictor
 from romo_fast.optimize import Objective
 from romo_fast.space import Region
 
-# In deviations, by the number of free amounts: with more, a search finds more of the errors.
+# In deviations, by the number of ways in which amounts can move: with more, a search finds more of
+# the errors. Thousands of columns that move together are only a few ways.
 CAUTION = (0, 4, 12), (0.5, 1.1, 2.0)
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
 # In deviations of the scores. A change that is not credible may stay if the log leaves room for a
 # LARGE gain, and promises SOME.
-LARGE, SOME = 0.3, 0.03
+LARGE, SOME = 0.4, 0.03
 
 
 def cautious(merit: Predictor, region: Region) -> Objective:
     """A row that is not complete is no yardstick, and there the design's own deviation counts."""
     before, complete = merit.belief(torch.from_numpy(region.own)), torch.from_numpy(region.complete)
-    amounts = int(region.free.sum()) - len(region.levels)
-    caution = float(np.interp(amounts, *CAUTION))
+    ways = min(int(region.free.sum()) - len(region.levels), region.dimension)
+    caution, doubt = float(np.interp(ways, *CAUTION)), merit.covariance(before, before)
 
     def value(designs: Tensor, rows: Tensor) -> Tensor:
         after, row = merit.belief(designs), before[rows]
-        return after.mean - row.mean - caution * gain_deviation(merit, after, row, complete[rows])
+        against = complete[rows] * (doubt[rows] - 2 * merit.covariance(after, row))
+        return after.mean - row.mean - caution * _root(merit.covariance(after, after) + against)
 
     def rough(designs: Tensor, rows: Tensor) -> Tensor:
         return merit.mean(designs) - before.mean[rows]
@@ -47,11 +49,13 @@ def plain(merit: Predictor, region: Region) -> Objective:
     return Objective(value, value)
 
 
-def gain_deviation(
-    merit: Predictor, after: Belief, before: Belief, counts: Tensor | bool = True
-) -> Tensor:
+def gain_deviation(merit: Predictor, after: Belief, before: Belief) -> Tensor:
     against = merit.covariance(before, before) - 2 * merit.covariance(after, before)
-    return (merit.covariance(after, after) + counts * against).clamp(min=1e-10).sqrt()
+    return _root(merit.covariance(after, after) + against)
+
+
+def _root(variance: Tensor) -> Tensor:
+    return variance.clamp(min=1e-10).sqrt()
 
 
 def _has_reason(merit: Predictor, designs: Tensor, others: Tensor) -> Tensor:

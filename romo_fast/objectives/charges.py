@@ -36,8 +36,8 @@ def guarded(
 
     # A row pays nothing for being as unusual as it is, so it has nothing to gain by being less so.
     paid = cost(torch.from_numpy(region.own)) * torch.from_numpy(region.own_is_feasible())
-    objective = objective.less(lambda designs, rows: weight * (cost(designs) - paid[rows]).relu())
-    return replace(objective, toll=toll)
+    charged = objective.less(lambda designs, rows: weight * (cost(designs) - paid[rows]).relu())
+    return replace(charged, toll=toll, unguarded=objective.value)
 
 
 def apart(objective: Objective, space: Space, taken: Tensor) -> Objective:

@@ -5,6 +5,7 @@ best singly, several at once, and in pairs, since one column alone cannot move u
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ from romo_fast.space.rules import differ
 SINGLES, PAIRS = 6, 12  # how many are tried in a round
 PAIRED = 24  # the best moves, among which pairs are sought
 ROUNDS = 24
+# A long sequence has too many moves to try on every design. Past so many columns, all are tried on
+# one, and each design then tries only those that did best there.
+MANY_COLUMNS, MOST_TRIED = 32, 128
+UNTRIED = 1e-3  # scales a guessed gain, so that it ranks behind the known ones
 SMALLEST_GAIN = 1e-3  # in deviations
 STRIDES = 0.4, 0.08  # in deviations: a real column's moves, which find what has no gradient
 
@@ -25,18 +30,32 @@ class Moves(NamedTuple):
     columns: np.ndarray  # (moves,)
     targets: np.ndarray  # (designs, moves)
     allowed: np.ndarray
+    guesses: np.ndarray | None = None  # of the gains, if there are too many moves to try
 
 
 Proposer = Callable[[Region, np.ndarray], Moves]  # for designs, each with its row of a region
 
 
-def level_moves(columns: list[int]) -> Proposer:
+def level_moves(columns: list[int], objective: Objective, whole: Region) -> Proposer:
     """To any other level."""
+    levels = [whole.levels[column] for column in columns]
+    owners = np.repeat(np.array(columns, int), [len(values) for values in levels])
+    targets = np.concatenate([np.empty(0), *levels])
+
+    @cache
+    def effects() -> np.ndarray:
+        first, moves = whole[:1].nearest_own(), Moves(owners, targets[None], np.array(True))
+        gains = _rough_gains(objective, first, np.zeros(1, int), moves)[0]
+        return np.where(gains > -np.inf, gains, 0)
 
     def propose(region: Region, designs: np.ndarray) -> Moves:
-        owners = np.repeat(columns, [len(region.levels[column]) for column in columns])
-        targets = np.tile(np.concatenate([region.levels[c] for c in columns]), (len(designs), 1))
-        return Moves(owners, targets, np.hstack([region.allowed(column) for column in columns]))
+        allowed = (region.low[:, owners] <= targets) & (targets <= region.high[:, owners])
+        moves = Moves(owners, np.broadcast_to(targets, allowed.shape), allowed)
+        if len(columns) <= MANY_COLUMNS or allowed.sum(1).max() <= len(columns) + MOST_TRIED:
+            return moves
+        now, (design, move) = np.zeros_like(designs), np.nonzero(designs[:, owners] == targets)
+        now[design, owners[move]] = effects()[move]
+        return moves._replace(guesses=effects() - now[:, owners])
 
     return propose
 
@@ -105,13 +124,17 @@ def _rough_gains(
 ) -> np.ndarray:
     """(designs, moves): of each move alone, or -inf."""
     gains = np.full(moves.targets.shape, -np.inf)
-    places = np.argwhere(moves.allowed & differ(designs[:, moves.columns], moves.targets))
-    size = block_size(designs.shape[1])
+    tried = moves.allowed & differ(designs[:, moves.columns], moves.targets)
+    before = evaluate(objective.rough, designs, rows)
+    if moves.guesses is not None:
+        gains[tried] = UNTRIED * moves.guesses[tried]
+        np.put_along_axis(tried, np.argpartition(-gains, MOST_TRIED)[:, MOST_TRIED:], False, 1)
+    places, size = np.argwhere(tried), block_size(designs.shape[1])
     for design, move in (places[at : at + size].T for at in range(0, len(places), size)):
         moved = designs[design]
         moved[np.arange(len(design)), moves.columns[move]] = moves.targets[design, move]
-        gains[design, move] = evaluate(objective.rough, moved, rows[design])
-    return gains - evaluate(objective.rough, designs, rows)[:, None]
+        gains[design, move] = evaluate(objective.rough, moved, rows[design]) - before[design]
+    return gains
 
 
 def _shortlist(

@@ -25,12 +25,18 @@ class Objective:
     has_reason: Callable[[Tensor, Tensor], Tensor] | None = None
     # How much an ascent to each design must gain, to be preferred to the start that led the field.
     toll: Callable[[Tensor], Tensor] | None = None
+    unguarded: Function | None = None  # the value with no charge for leaving the log, if it has one
+
+    @property
+    def bare(self) -> Function:
+        return self.unguarded or self.value
 
     def less(self, cost: Function) -> Objective:
         return self.wrapped(lambda f: lambda designs, rows: f(designs, rows) - cost(designs, rows))
 
     def wrapped(self, wrap: Callable[[Function], Function]) -> Objective:
-        return replace(self, value=wrap(self.value), rough=wrap(self.rough))
+        unguarded = self.unguarded and wrap(self.unguarded)
+        return replace(self, value=wrap(self.value), rough=wrap(self.rough), unguarded=unguarded)
 
 
 def block_size(columns: int) -> int:

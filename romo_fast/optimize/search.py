@@ -11,7 +11,14 @@ from torch import Tensor
 
 from romo_fast.checks import check_numbers
 from romo_fast.optimize.ascent import Steering, ascend, value_and_gradient
-from romo_fast.optimize.moves import climb, column_promise, level_moves, moves_to, nearby_moves
+from romo_fast.optimize.moves import (
+    Proposer,
+    climb,
+    column_promise,
+    level_moves,
+    moves_to,
+    nearby_moves,
+)
 from romo_fast.optimize.objective import Function, Objective, evaluate, evaluate_where
 from romo_fast.optimize.pieces import draw_pieces
 from romo_fast.optimize.polytope import Polytope
@@ -75,19 +82,23 @@ class Search:
         """A feasible design for each row. `starts` is (rows, count, columns), if given."""
         if starts is None:
             starts = self.starts.of(region.own)
-        unruled = replace(region, rules=())
-        found = self._climb(objective.wrapped(partial(_judged, unruled)), region, starts, on_step)
+        unruled = objective.wrapped(partial(_judged, replace(region, rules=())))
+        jumps = level_moves(self.leveled, unruled, region)
+        found = self._climb(unruled, region, starts, jumps, on_step)
         designs = settle(region, region.leave_gaps(self._tidy(region, found)))
         if region.rules:
-            designs = self._within_rules(objective, region, np.hstack([designs[:, None], starts]))
+            guides = np.hstack([designs[:, None], starts])
+            designs = self._within_rules(objective, region, guides, jumps)
         objective, each = objective.wrapped(partial(_judged, region)), np.arange(len(designs))
         designs = climb(objective, designs, each, region, self.nearby)[0]
         if self.leveled and (self.smooth.any() or region.rules):
-            designs = climb(objective, designs, each, region, level_moves(self.leveled))[0]
+            designs = climb(objective, designs, each, region, jumps)[0]
         designs = undo_needless(objective, designs, region, self.log)
         return region.switched(torch.from_numpy(designs))[0].numpy()
 
-    def _within_rules(self, objective: Objective, region: Region, guides: np.ndarray) -> np.ndarray:
+    def _within_rules(
+        self, objective: Objective, region: Region, guides: np.ndarray, jumps: Proposer
+    ) -> np.ndarray:
         """The best design in some convex pieces of each row's region. The first of a row's guides
         is its best design without the rules."""
         judged, each = objective.wrapped(partial(_judged, region)), np.arange(len(guides))
@@ -95,8 +106,7 @@ class Search:
         guides = np.where(self.free & (guides == guides), guides, region.own[:, None])
         values = evaluate_where(unruled.rough, guides, each, np.ones(guides.shape[:2], bool))
         guides = np.take_along_axis(guides, np.argsort(-values, 1, kind="stable")[..., None], 1)
-        proposers = [moves_to(guides[:, 0]), *([level_moves(self.leveled)] if self.leveled else [])]
-        promise = column_promise(unruled, region, proposers)
+        promise = column_promise(unruled, region, [moves_to(guides[:, 0]), jumps])
         pieces, owners, seeds = draw_pieces(region, guides, promise)
         rows = torch.from_numpy(owners)
         inner = objective.wrapped(lambda f: lambda designs, pieces: f(designs, rows[pieces]))
@@ -112,6 +122,7 @@ class Search:
         objective: Objective,
         region: Region,
         starts: np.ndarray,
+        jumps: Proposer,
         on_step: Callable[[Tensor], None],
     ) -> np.ndarray:
         """In stages, with fewer climbers and shorter steps in each."""
@@ -123,7 +134,7 @@ class Search:
             kept = _leaders(values, count, climbers)
             designs, rows, values = designs[kept], rows[kept], values[kept]
             if self.leveled:
-                designs, values = climb(objective, designs, rows, region, level_moves(self.leveled))
+                designs, values = climb(objective, designs, rows, region, jumps)
             if stage == 0:
                 leaders = _leaders(values, count, 1)
                 start, start_values = designs[leaders], values[leaders]

@@ -18,6 +18,7 @@ SAMPLE = 2048  # logged rows that stand for the log's geometry
 INFLUENCE_ROWS = 48
 CONDITION_AXES, MOVING_AXES = 128, 256  # the most that are worth finding
 ROWS_PER_AXIS = 8  # with fewer, the conditions would seem to explain everything
+TIED = 0.9  # the share of a column's variance that the others must explain
 FLOOR = 1e-3  # the variance that every axis is granted
 
 
@@ -39,6 +40,17 @@ class Precedents:
         after = evaluate(self.effects, shuffled.reshape(-1, sample.shape[1]))
         changes = after.reshape(len(columns), len(sample), -1) - evaluate(self.effects, sample)
         return np.sqrt(np.square(changes).mean(1) / 2).max(1)
+
+    @cached_property
+    def tied(self) -> np.ndarray:
+        """Per column: whether it is a number that the others all but determine, or may."""
+        numbers, tied = self.space.numeric, self.space.classes == 0
+        if len(numbers := np.flatnonzero(self.relevant[numbers])) <= MOVING_AXES:
+            x = self.space.encode(self.designs[:SAMPLE])[:, numbers].clamp(-FARTHEST, FARTHEST)
+            x = torch.nn.functional.normalize((x - x.mean(0)).double(), dim=0)
+            inflation = (x.T @ x + FLOOR * torch.eye(len(numbers))).inverse().diagonal()
+            tied[self.space.numeric[numbers]] = 1 - 1 / inflation.numpy() > TIED
+        return tied
 
     @cached_property
     def typical(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from romo_fast.optimize.objective import Objective, evaluate
+from romo_fast.optimize.objective import Function, Objective, evaluate
 from romo_fast.optimize.starts import Precedents
 from romo_fast.space import Region
 from romo_fast.space.rules import differ
@@ -11,7 +11,7 @@ MOST_CHANGES = 128  # beyond this many, none matters alone, and each would be co
 IDLE = 0.15  # in deviations: a column with less influence over the whole log may have none
 # What a design may give up in all: to leave columns that may be idle, and to leave any others.
 IDLE_LOSS, SLIGHT_LOSS = 0.15, 0.005
-ROWS_TO_TELL = 50, 120  # a shorter log cannot tell an idle column from a weak one
+ROWS_TO_TELL = 100  # a shorter log cannot tell an idle column from a weak one
 
 
 def undo_needless(
@@ -22,24 +22,47 @@ def undo_needless(
         return designs
     designs, changed = designs.copy(), differ(designs, region.own) & region.own_is_valid()
     row, column = np.nonzero(changed & (changed.sum(1, keepdims=True) <= MOST_CHANGES))
-    without = designs[row]
-    without[np.arange(len(row)), column] = region.own[row, column]
+    without = _without(designs, region, row, column)
     doubtful = evaluate(objective.has_reason, designs[row], without) == 0
     if not doubtful.any():
         return designs
-    row, column, without = row[doubtful], column[doubtful], without[doubtful]
+    row, column = row[doubtful], column[doubtful]
     columns, places = np.unique(column, return_inverse=True)
-    idle = (log.influence(columns) < IDLE)[places]
-    allowance = np.interp(len(log.designs), ROWS_TO_TELL, (SLIGHT_LOSS, IDLE_LOSS))
-    order = np.lexsort((-evaluate(objective.value, without, row), idle, row))
-    row, column, loss = row[order], column[order], np.where(idle, allowance, SLIGHT_LOSS)[order]
-    turns = np.arange(len(row)) - np.searchsorted(row, row)
-
-    values = evaluate(objective.value, designs, np.arange(len(designs)))
-    for turn in (turns == number for number in range(turns.max() + 1)):
-        rows, simpler = row[turn], designs[row[turn]]
-        simpler[np.arange(len(rows)), column[turn]] = region.own[rows, column[turn]]
-        fine = evaluate(objective.value, simpler, rows) >= values[rows] - loss[turn]
-        fine &= region[rows].meets_linear(simpler)
-        designs[rows[fine]] = simpler[fine]
+    told = len(log.designs) >= ROWS_TO_TELL
+    idle = ((log.influence(columns) < IDLE) & ~log.tied[columns] & told)[places]
+    # To leave the log along a column that nothing depends on is no risk.
+    for changes, value, loss in (
+        (~idle, objective.value, SLIGHT_LOSS),
+        (idle, objective.bare, IDLE_LOSS),
+    ):
+        if changes.any():
+            _take_back(value, loss, designs, region, row[changes], column[changes])
     return designs
+
+
+def _take_back(
+    value: Function,
+    loss: float,
+    designs: np.ndarray,
+    region: Region,
+    row: np.ndarray,
+    column: np.ndarray,
+) -> None:
+    """In place: these cells' changes, cheapest first, while a design loses no more in all."""
+    order = np.lexsort((-evaluate(value, _without(designs, region, row, column), row), row))
+    row, column = row[order], column[order]
+    turns = np.arange(len(row)) - np.searchsorted(row, row)
+    least = evaluate(value, designs, np.arange(len(designs))) - loss
+    for turn in (turns == number for number in range(turns.max() + 1)):
+        rows, simpler = row[turn], _without(designs, region, row[turn], column[turn])
+        fine = (evaluate(value, simpler, rows) >= least[rows]) & region[rows].meets_linear(simpler)
+        designs[rows[fine]] = simpler[fine]
+
+
+def _without(
+    designs: np.ndarray, region: Region, row: np.ndarray, column: np.ndarray
+) -> np.ndarray:
+    """For each of these cells, its row's design with that one change taken back."""
+    simpler = designs[row]
+    simpler[np.arange(len(row)), column] = region.own[row, column]
+    return simpler

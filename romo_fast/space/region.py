@@ -36,6 +36,7 @@ class Region:
     outcome_limits: tuple[Condition, ...] = ()  # left to the objective
     gaps: tuple[Gap, ...] = ()  # which are entered only to meet a constraint
     switches: tuple[Switch, ...] = ()
+    dimension: float = np.inf  # of the sheet that the logged designs lie on, and a search keeps to
 
     def __getitem__(self, rows: slice | np.ndarray | list[int]) -> Region:
         by_row = "own", "low", "high", "lower", "upper", "known"

@@ -126,7 +126,8 @@ class Space:
         numbers = self.standardize(designs).nan_to_num().clamp(-LARGEST, LARGEST).float()
         if len(self.numeric) == len(self.columns):
             return numbers
-        return torch.cat([numbers, self._indicators(designs.detach().numpy())], 1)
+        indicators = self._indicators(designs.detach().numpy())
+        return torch.cat([numbers, indicators], 1) if len(self.numeric) else indicators
 
     def decode(self, features: Tensor) -> np.ndarray:
         """The nearest designs. Numbers are not yet rounded."""
@@ -146,14 +147,20 @@ class Space:
 
     def _indicators(self, designs: np.ndarray) -> Tensor:
         """The features after the numbers."""
+        start, columns = self.flags.start, self.categorical
+        features = np.zeros((len(designs), len(self.columns) - start), np.float32)
+        features[:, : self.flags.stop - start] = np.isnan(designs[:, self.has_blanks])
+        if not self.logits:
+            codes = designs[:, columns]
+            known = (codes >= 0) & (codes < self.classes[columns])
+            places = np.where(known, codes, 0).astype(int) + self.first[columns] - start
+            np.put_along_axis(features, places, known, 1)
+            return torch.from_numpy(features)
         owners = self.columns[self.flags.stop :]
         cells, classes = designs[:, owners], np.arange(self.flags.stop, len(self.columns))
-        hot = cells == classes - self.first[owners] + self.logits
-        blocks = LOGIT * (hot * 1.0 - (cells == 0)) if self.logits else hot
-        features = np.hstack([np.isnan(designs[:, self.has_blanks]), blocks], dtype=np.float32)
-        if self.logits:
-            features = (features - self.centre[self.flags.start :]) / self.scale[self.flags.start :]
-        return torch.from_numpy(features).float()
+        hot = cells == classes - self.first[owners] + 1
+        features[:, self.flags.stop - start :] = LOGIT * (hot * 1.0 - (cells == 0))
+        return torch.from_numpy((features - self.centre[start:]) / self.scale[start:]).float()
 
 
 def fingerprints(designs: np.ndarray) -> np.ndarray:
