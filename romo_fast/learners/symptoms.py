@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from romo_fast.learners.learner import Observations
 from romo_fast.learners.quirks import GRID_LEVELS
@@ -14,6 +15,9 @@ FEWEST_PILED, TIED = 3, 0.02  # rows; and the share that must have exactly the l
 WHOLES, NEARLY_WHOLE = (1.0, 100.0), 0.8  # a share or a percentage, and how near it must come
 DRIFT_CORRELATION, DRIFT_EVIDENCE = 0.1, 3.5  # of adjacent residuals; in standard errors
 REGRESSED_ROWS, REGRESSED_WIDTH = 20_000, 256
+LEAP = 0.5  # of the usual distance between two rows: a longer step begins another path
+FEWEST_LEAPS, PATH_SAMPLE = 4, 256  # to judge what happens at them; and rows, to judge the paths
+BREAK = 10.0  # times the usual squared step of the score, and so no continuation of it
 
 
 def failures(values: np.ndarray, sign: int) -> np.ndarray:
@@ -62,16 +66,18 @@ def _end(values: np.ndarray, round_ends: tuple[float, ...]) -> float:
 def drifts(rows: Observations) -> bool:
     """Whether what a regression leaves of one row's score tells of the next row's.
 
-    It also does in a table that was sorted, or written out as a grid, and that is no drift.
+    It also does in a table that was sorted, written out as a grid, or made of separate paths, and
+    that is no drift.
     """
     x, y = rows.projection(rows.features[:REGRESSED_ROWS]), rows.scores[:REGRESSED_ROWS]
+    if x.shape[1] <= REGRESSED_WIDTH and _separate_paths(x, y):
+        return False
     if x.shape[1] <= min(REGRESSED_WIDTH, len(x) / 2):
         x = torch.nn.functional.pad(x.double(), (0, 1), value=1)
         gram = x.T @ x
         gram.diagonal().add_(1e-3)
         y = y - x @ torch.linalg.solve(gram, x.T @ y)
-    correlation = float(y[1:] @ y[:-1] / (y @ y + 1e-12 * len(y)))
-    if correlation < max(DRIFT_CORRELATION, DRIFT_EVIDENCE / len(y) ** 0.5):
+    if not _persists(y):
         return False
     table = np.column_stack([rows.designs[:REGRESSED_ROWS], rows.scores[:REGRESSED_ROWS]])
     steps = np.diff(table, axis=0)
@@ -80,3 +86,25 @@ def drifts(rows: Observations) -> bool:
         return False
     levels = 1 + (np.diff(np.sort(table[:, :-1], 0), axis=0) != 0).sum(0)
     return not (levels.max() <= GRID_LEVELS and ((levels == runs[:-1]) & (levels > 1)).any())
+
+
+def _persists(y: Tensor) -> bool:
+    correlation = float(y[1:] @ y[:-1] / (y @ y + 1e-12 * len(y)))
+    return correlation >= max(DRIFT_CORRELATION, DRIFT_EVIDENCE / len(y) ** 0.5)
+
+
+def _separate_paths(x: Tensor, y: Tensor) -> bool:
+    """As several runs of an optimizer leave: the score moves along each path, and breaks off where
+    the design leaps to the next. Drift would carry over a leap.
+
+    Paths that meet are not separate: they can be checked against each other, which is safer.
+    """
+    far = LEAP * (2 * x.var(0).sum()).sqrt()
+    leaps, steps = x.diff(dim=0).norm(dim=1) > far, y.diff().square()
+    if leaps.sum() < FEWEST_LEAPS or not steps[leaps].median() > BREAK * steps[~leaps].median():
+        return False
+    path = torch.nn.functional.pad(leaps.cumsum(0), (1, 0))
+    some = slice(None, None, 1 + len(x) // PATH_SAMPLE)
+    to_others = torch.cdist(x[some], x).masked_fill_(path[some, None] == path, torch.inf).amin(1)
+    along = y - (path.bincount(y) / path.bincount())[path]
+    return bool(to_others.median() > far) and _persists(along)

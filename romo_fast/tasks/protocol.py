@@ -51,8 +51,7 @@ def attempt(
         return Attempt(None, [_guess(task, starts, fixed, rng) for _ in range(budget)], 0, 0)
     began = time.perf_counter()
     plan: dict[str, Any] = {"method": method, "preset": preset, "seed": seed, "progress": progress}
-    # A task's score depends on the design alone, so its rows' order means nothing.
-    model = fit(task.designs, task.scores, fixed=fixed, order=False, **plan, **settings)
+    model = fit(task.designs, task.scores, fixed=fixed, **plan, **settings)
     fitted = time.perf_counter()
     if proposes:
         candidates = [model.propose(len(starts), progress=progress)[list(starts)]]
