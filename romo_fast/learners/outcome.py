@@ -49,7 +49,7 @@ class Outcome(Predictor):
         return self.quirks.applied(designs, self.blend.belief(self.descriptors(designs)))
 
     def covariance(self, a: Belief, b: Belief) -> Tensor:
-        return self.quirks.covariance(a, b, self.blend.covariance)
+        return self.quirks.covariance(a, b, self.blend.covariance, self.noise.mean())
 
     def relevant(self) -> np.ndarray:
         seen = self.blend.relevant() | (self.failure.relevant() if self.failure else False)
