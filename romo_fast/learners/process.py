@@ -27,6 +27,7 @@ STEPS, FIRST_ROWS, LAST_STEPS = 30, 400, 20
 MEAN_ROWS, LONG_LOG_ROWS, COVARIANCE_ROWS = 4000, 2000, 1000
 BEST_ROWS = 30
 MOST_ROWS = 8000  # beyond, networks do as well alone, unless there is drift or groups to model
+CACHED_CELLS = 2**17  # correlations that stay in the processor's cache until they are summed
 BLOCK = 1024  # held-out rows that are predicted at once
 
 
@@ -73,13 +74,15 @@ class Process(Predictor):
         return Fit(self, held_out, float(variances.mean().clamp(min=0)))
 
     def mean(self, designs: Tensor) -> Tensor:
-        return self._members(self._prior(self.theta, self.points(designs), self.anchors)).mean(0)
+        size = 1 + CACHED_CELLS // self.coefficients.numel()
+        blocks = self.points(designs).split(size)
+        return torch.cat([self._members(self._correlated(block)) for block in blocks], 1).mean(0)
 
     def belief(self, designs: Tensor) -> Belief:
         points = self.points(designs)
-        prior = self._prior(self.theta, points, self.anchors)
-        members = self._members(prior)
-        explained = prior[..., : self._whitener.shape[1]] @ self._whitener
+        correlation, (whitener, level) = self._correlated(points), self._whitener
+        members = self._members(correlation)
+        explained = torch.baddbmm(level, correlation[..., : whitener.shape[1]], whitener)
         mean = members.mean(0)
         return Belief(mean, (points, (members - mean).T, explained.transpose(0, 1).flatten(1)))
 
@@ -93,8 +96,19 @@ class Process(Predictor):
         correlation = self.correlation(theta[:, HYPERPARAMETERS + 1 :], points, anchors)
         return torch.addcmul(theta.new_tensor(LEVEL), _amplitude(theta)[..., None], correlation)
 
-    def _members(self, prior: Tensor) -> Tensor:
-        return (prior @ self.coefficients[..., None])[..., 0]
+    def _correlated(self, points: Tensor) -> Tensor:
+        return self.correlation(self.theta[:, HYPERPARAMETERS + 1 :], points, self.anchors)
+
+    def _members(self, correlation: Tensor) -> Tensor:
+        return torch.baddbmm(self._weights[1], correlation, self._weights[0])[..., 0]
+
+    def _for_correlations(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """A and b, such that prior @ weights = correlation @ A + b, which spares a search a pass."""
+        return _amplitude(self.theta)[..., None] * weights, LEVEL * weights.sum(1, keepdim=True)
+
+    @cached_property
+    def _weights(self) -> tuple[Tensor, Tensor]:
+        return self._for_correlations(self.coefficients[..., None])
 
     def _covariance_of(self, theta: Tensor, noise: Noise) -> Tensor:
         """Of the first anchors' scores, as many as `noise` describes."""
@@ -104,10 +118,11 @@ class Process(Predictor):
         return covariance
 
     @cached_property
-    def _whitener(self) -> Tensor:
+    def _whitener(self) -> tuple[Tensor, Tensor]:
         factor = torch.linalg.cholesky(self._covariance_of(self.theta, self.noise))
         identity = torch.eye(factor.shape[1], dtype=factor.dtype)
-        return torch.linalg.solve_triangular(factor, identity, upper=False).mT.contiguous()
+        inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+        return self._for_correlations(inverse.mT.contiguous())
 
     def _tune(self, rows: Observations, tuned: Tensor, size: int) -> None:
         def density(some: Tensor) -> tuning.Density:

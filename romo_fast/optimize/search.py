@@ -28,7 +28,8 @@ from romo_fast.optimize.undo import undo_needless
 from romo_fast.space import Region
 from romo_fast.space.expressions import And
 
-STAGES = (6, 1.0, 0.4), (2, 0.5, 0.15), (1, 0.2, 0.02)  # climbers per row, first and last step
+STAGES = (5, 1.6, 0.64), (2, 0.8, 0.24), (1, 0.32, 0.04)  # climbers per row, first and last step
+JUMPERS = 6  # climbers per row, where all columns have levels
 BLOCK_ROWS, BLOCK_CELLS = 256, 2**17  # the most that are searched at once
 NEGLIGIBLE = 0.01  # in deviations: a smaller move is not worth making, nor a finer grid climbing
 MOST_STRIDED = 16  # real columns: with more, moving one at a time costs more than it finds
@@ -39,7 +40,7 @@ CONFLICT = 1e9  # the charge for a design that cannot be
 @dataclass(frozen=True)
 class Effort:
     step: float = 0.25  # the first step's length, in usual distances between logged rows
-    steps: int = 60
+    steps: int = 15  # four times as many find nothing better
     starts: int = 32  # retrieved rows to start from, beside the row itself
 
     def __post_init__(self) -> None:
@@ -129,17 +130,23 @@ class Search:
         count, polytope = len(starts), Polytope.of(region, self.space)
         rows = np.arange(count).repeat(starts.shape[1])
         designs = self._admitted(region[rows], polytope[rows], starts.reshape(len(rows), -1))
-        values, ascends = evaluate(objective.value, designs, rows), self.smooth.any()
-        for stage, (climbers, first, last) in enumerate(STAGES if ascends else STAGES[:1]):
+        if not self.smooth.any():
+            kept = _leaders(evaluate(objective.value, designs, rows), count, JUMPERS)
+            designs, values = climb(objective, designs[kept], rows[kept], region, jumps)
+            return designs[_leaders(values, count, 1)]
+        # No search has tuned the starts to the model's errors, so they are ranked without caution.
+        values = evaluate(objective.rough, designs, rows)
+        values[:: starts.shape[1]] = np.finfo(float).max  # the row itself climbs in any case
+        for stage, (climbers, first, last) in enumerate(STAGES):
             kept = _leaders(values, count, climbers)
             designs, rows, values = designs[kept], rows[kept], values[kept]
             if self.leveled:
                 designs, values = climb(objective, designs, rows, region, jumps)
+            elif stage == 0:
+                values = evaluate(objective.value, designs, rows)
             if stage == 0:
-                leaders = _leaders(values, count, 1)
+                leaders = _leaders(evaluate(objective.rough, designs, rows), count, 1)
                 start, start_values = designs[leaders], values[leaders]
-            if not ascends:
-                return start
             steps = len(range(stage, self.effort.steps, len(STAGES)))
             sizes = (self.effort.step * self._reach * np.geomspace(first, last, steps)).tolist()
             climbed = objective.value if stage else objective.rough  # while there are many climbers
