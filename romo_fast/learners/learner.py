@@ -118,6 +118,10 @@ class Predictor:
     def deviation(self, belief: Belief) -> Tensor:
         return self.covariance(belief, belief).clamp(min=1e-10).sqrt()
 
+    def quirk_variance(self, belief: Belief) -> Tensor:
+        """What a true score has beyond `covariance`, and shares with no other design."""
+        return torch.zeros_like(belief.mean)
+
     def relevant(self) -> np.ndarray:
         """Per column: whether predictions depend on it."""
         return np.ones(len(self.space.classes), bool)

@@ -49,7 +49,10 @@ class Outcome(Predictor):
         return self.quirks.applied(designs, self.blend.belief(self.descriptors(designs)))
 
     def covariance(self, a: Belief, b: Belief) -> Tensor:
-        return self.quirks.covariance(a, b, self.blend.covariance, self.noise.mean())
+        return self.quirks.covariance(a, b, self.blend.covariance)
+
+    def quirk_variance(self, belief: Belief) -> Tensor:
+        return self.noise.mean() * self.quirks.unknown(belief)
 
     def relevant(self) -> np.ndarray:
         seen = self.blend.relevant() | (self.failure.relevant() if self.failure else False)

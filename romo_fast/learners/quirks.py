@@ -48,14 +48,20 @@ class Quirks(NamedTuple):
         keys = torch.from_numpy(fingerprints(designs.detach().numpy()))
         places = torch.searchsorted(self.fingerprints, keys).clamp(max=len(self.scores) - 1)
         trust = self.trust[places] * (self.fingerprints[places] == keys)
-        return Belief(belief.mean.lerp(self.scores[places], trust), (belief, trust, keys))
+        return Belief(belief.mean.lerp(self.scores[places], trust), (belief, 1 - trust))
 
     def covariance(
-        self, a: Belief, b: Belief, smooth: Callable[[Belief, Belief], Tensor], unexplained: Tensor
+        self, a: Belief, b: Belief, smooth: Callable[[Belief, Belief], Tensor]
     ) -> Tensor:
-        """A logged design also has a doubt of its own: how much of its quirk was noise."""
         if not len(self.scores):
             return smooth(a, b)
-        (of_a, a_trust, a_key), (of_b, b_trust, b_key) = a.parts, b.parts
-        own = (a_key == b_key) * a_trust * unexplained
-        return (1 - a_trust) * ((1 - b_trust) * smooth(of_a, of_b) + own)
+        (of_a, a_doubt), (of_b, b_doubt) = a.parts, b.parts
+        return a_doubt * b_doubt * smooth(of_a, of_b)
+
+    def unknown(self, belief: Belief) -> Tensor:
+        """The variance of each design's own quirk, as a share of the unexplained. One measurement
+        does not settle it, since a part of that was noise."""
+        if not len(self.scores):
+            return torch.zeros_like(belief.mean)
+        doubt = belief.parts[1]
+        return doubt * (1 - doubt).where(doubt < 1, self.trust.mean())

@@ -223,9 +223,9 @@ def gains(aim: Aim, outcomes: list[Outcome], before: np.ndarray, after: np.ndarr
 def _chance(aim: Aim, outcomes: list[Outcome], designs: Tensor, own: Tensor) -> Tensor:
     """That a design is truly better than its row: it succeeds, and gains or the row fails."""
     after, before = aim.merit.belief(designs), aim.merit.belief(own)
-    better = torch.special.ndtr(
-        (after.mean - before.mean) / gain_deviation(aim.merit, after, before)
-    )
+    quirks = aim.merit.quirk_variance(after) + aim.merit.quirk_variance(before)
+    deviation = (gain_deviation(aim.merit, after, before).square() + quirks).sqrt()
+    better = torch.special.ndtr((after.mean - before.mean) / deviation)
     succeeds, succeeded = (
         torch.stack([1 - o.failing(x) for o in outcomes]).prod(0) for x in (designs, own)
     )

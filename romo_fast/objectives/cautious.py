@@ -14,7 +14,7 @@ from romo_fast.optimize import Objective
 from romo_fast.space import Region
 
 # In deviations, by the number of ways in which amounts can move: with more, a search finds more of
-# the errors. Thousands of columns that move together are only a few ways.
+# the errors, and even one offers it endless designs. Columns that move together are one way.
 CAUTION = (0, 1, 4, 12), (0.5, 1.1, 1.2, 2.0)
 CREDIBLE = 2.5  # deviations, by which one change must gain to be sure of its place
 # In deviations of the scores. A change that is not credible may stay if the log leaves room for a
