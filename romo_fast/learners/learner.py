@@ -14,6 +14,7 @@ from romo_fast.progress import Progress
 from romo_fast.space import Space
 
 BLOCKS = 5  # that dependent rows are held out in
+LONG_LOG = 2000  # rows: on fewer, networks lose to the processes
 
 
 @dataclass
@@ -116,6 +117,10 @@ class Predictor:
 
     def deviation(self, belief: Belief) -> Tensor:
         return self.covariance(belief, belief).clamp(min=1e-10).sqrt()
+
+    def quirk_variance(self, belief: Belief) -> Tensor:
+        """What a true score has beyond `covariance`, and shares with no other design."""
+        return torch.zeros_like(belief.mean)
 
     def relevant(self) -> np.ndarray:
         """Per column: whether predictions depend on it."""

@@ -57,3 +57,11 @@ class Quirks(NamedTuple):
             return smooth(a, b)
         (of_a, a_doubt), (of_b, b_doubt) = a.parts, b.parts
         return a_doubt * b_doubt * smooth(of_a, of_b)
+
+    def unknown(self, belief: Belief) -> Tensor:
+        """The variance of each design's own quirk, as a share of the unexplained. One measurement
+        does not settle it, since a part of that was noise."""
+        if not len(self.scores):
+            return torch.zeros_like(belief.mean)
+        doubt = belief.parts[1]
+        return doubt * (1 - doubt).where(doubt < 1, self.trust.mean())

@@ -11,7 +11,14 @@ from torch import Tensor
 
 from romo_fast.checks import check_numbers
 from romo_fast.optimize.ascent import Steering, ascend, value_and_gradient
-from romo_fast.optimize.moves import climb, column_promise, level_moves, moves_to, nearby_moves
+from romo_fast.optimize.moves import (
+    Proposer,
+    climb,
+    column_promise,
+    level_moves,
+    moves_to,
+    nearby_moves,
+)
 from romo_fast.optimize.objective import Function, Objective, evaluate, evaluate_where
 from romo_fast.optimize.pieces import draw_pieces
 from romo_fast.optimize.polytope import Polytope
@@ -21,7 +28,8 @@ from romo_fast.optimize.undo import undo_needless
 from romo_fast.space import Region
 from romo_fast.space.expressions import And
 
-STAGES = (6, 1.0, 0.4), (2, 0.5, 0.15), (1, 0.2, 0.02)  # climbers per row, first and last step
+STAGES = (5, 1.6, 0.64), (2, 0.8, 0.24), (1, 0.32, 0.04)  # climbers per row, first and last step
+JUMPERS = 6  # climbers per row, where all columns have levels
 BLOCK_ROWS, BLOCK_CELLS = 256, 2**17  # the most that are searched at once
 NEGLIGIBLE = 0.01  # in deviations: a smaller move is not worth making, nor a finer grid climbing
 MOST_STRIDED = 16  # real columns: with more, moving one at a time costs more than it finds
@@ -32,7 +40,7 @@ CONFLICT = 1e9  # the charge for a design that cannot be
 @dataclass(frozen=True)
 class Effort:
     step: float = 0.25  # the first step's length, in usual distances between logged rows
-    steps: int = 60
+    steps: int = 15  # four times as many find nothing better
     starts: int = 32  # retrieved rows to start from, beside the row itself
 
     def __post_init__(self) -> None:
@@ -75,19 +83,23 @@ class Search:
         """A feasible design for each row. `starts` is (rows, count, columns), if given."""
         if starts is None:
             starts = self.starts.of(region.own)
-        unruled = replace(region, rules=())
-        found = self._climb(objective.wrapped(partial(_judged, unruled)), region, starts, on_step)
+        unruled = objective.wrapped(partial(_judged, replace(region, rules=())))
+        jumps = level_moves(self.leveled, unruled, region)
+        found = self._climb(unruled, region, starts, jumps, on_step)
         designs = settle(region, region.leave_gaps(self._tidy(region, found)))
         if region.rules:
-            designs = self._within_rules(objective, region, np.hstack([designs[:, None], starts]))
+            guides = np.hstack([designs[:, None], starts])
+            designs = self._within_rules(objective, region, guides, jumps)
         objective, each = objective.wrapped(partial(_judged, region)), np.arange(len(designs))
         designs = climb(objective, designs, each, region, self.nearby)[0]
         if self.leveled and (self.smooth.any() or region.rules):
-            designs = climb(objective, designs, each, region, level_moves(self.leveled))[0]
+            designs = climb(objective, designs, each, region, jumps)[0]
         designs = undo_needless(objective, designs, region, self.log)
         return region.switched(torch.from_numpy(designs))[0].numpy()
 
-    def _within_rules(self, objective: Objective, region: Region, guides: np.ndarray) -> np.ndarray:
+    def _within_rules(
+        self, objective: Objective, region: Region, guides: np.ndarray, jumps: Proposer
+    ) -> np.ndarray:
         """The best design in some convex pieces of each row's region. The first of a row's guides
         is its best design without the rules."""
         judged, each = objective.wrapped(partial(_judged, region)), np.arange(len(guides))
@@ -95,8 +107,7 @@ class Search:
         guides = np.where(self.free & (guides == guides), guides, region.own[:, None])
         values = evaluate_where(unruled.rough, guides, each, np.ones(guides.shape[:2], bool))
         guides = np.take_along_axis(guides, np.argsort(-values, 1, kind="stable")[..., None], 1)
-        proposers = [moves_to(guides[:, 0]), *([level_moves(self.leveled)] if self.leveled else [])]
-        promise = column_promise(unruled, region, proposers)
+        promise = column_promise(unruled, region, [moves_to(guides[:, 0]), jumps])
         pieces, owners, seeds = draw_pieces(region, guides, promise)
         rows = torch.from_numpy(owners)
         inner = objective.wrapped(lambda f: lambda designs, pieces: f(designs, rows[pieces]))
@@ -112,23 +123,30 @@ class Search:
         objective: Objective,
         region: Region,
         starts: np.ndarray,
+        jumps: Proposer,
         on_step: Callable[[Tensor], None],
     ) -> np.ndarray:
         """In stages, with fewer climbers and shorter steps in each."""
         count, polytope = len(starts), Polytope.of(region, self.space)
         rows = np.arange(count).repeat(starts.shape[1])
         designs = self._admitted(region[rows], polytope[rows], starts.reshape(len(rows), -1))
-        values, ascends = evaluate(objective.value, designs, rows), self.smooth.any()
-        for stage, (climbers, first, last) in enumerate(STAGES if ascends else STAGES[:1]):
+        if not self.smooth.any():
+            kept = _leaders(evaluate(objective.value, designs, rows), count, JUMPERS)
+            designs, values = climb(objective, designs[kept], rows[kept], region, jumps)
+            return designs[_leaders(values, count, 1)]
+        # No search has tuned the starts to the model's errors, so they are ranked without caution.
+        values = evaluate(objective.rough, designs, rows)
+        values[:: starts.shape[1]] = np.finfo(float).max  # the row itself climbs in any case
+        for stage, (climbers, first, last) in enumerate(STAGES):
             kept = _leaders(values, count, climbers)
             designs, rows, values = designs[kept], rows[kept], values[kept]
             if self.leveled:
-                designs, values = climb(objective, designs, rows, region, level_moves(self.leveled))
+                designs, values = climb(objective, designs, rows, region, jumps)
+            elif stage == 0:
+                values = evaluate(objective.value, designs, rows)
             if stage == 0:
-                leaders = _leaders(values, count, 1)
+                leaders = _leaders(evaluate(objective.rough, designs, rows), count, 1)
                 start, start_values = designs[leaders], values[leaders]
-            if not ascends:
-                return start
             steps = len(range(stage, self.effort.steps, len(STAGES)))
             sizes = (self.effort.step * self._reach * np.geomspace(first, last, steps)).tolist()
             climbed = objective.value if stage else objective.rough  # while there are many climbers

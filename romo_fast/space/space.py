@@ -14,6 +14,7 @@ from torch import Tensor
 LOGIT = math.log(0.7 / 0.1)  # Design-Bench's softened one-hot code, p = 0.6 * one-hot + 0.1
 SAMPLE_CELLS = 2**20  # enough to find a scale
 BLOCK_CELLS = 2**20  # encoded at once, which bounds the float64 copies
+FARTHEST = 8.0  # deviations: a value beyond is a gross error, which fits take to lie there
 LARGEST = 1e6  # in deviations; its square is still finite in float32
 SALT, MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 DECADES = 30  # the least ratio of a column's large values to its small ones, for a log scale
@@ -125,7 +126,8 @@ class Space:
         numbers = self.standardize(designs).nan_to_num().clamp(-LARGEST, LARGEST).float()
         if len(self.numeric) == len(self.columns):
             return numbers
-        return torch.cat([numbers, self._indicators(designs.detach().numpy())], 1)
+        indicators = self._indicators(designs.detach().numpy())
+        return torch.cat([numbers, indicators], 1) if len(self.numeric) else indicators
 
     def decode(self, features: Tensor) -> np.ndarray:
         """The nearest designs. Numbers are not yet rounded."""
@@ -145,14 +147,20 @@ class Space:
 
     def _indicators(self, designs: np.ndarray) -> Tensor:
         """The features after the numbers."""
+        start, columns = self.flags.start, self.categorical
+        features = np.zeros((len(designs), len(self.columns) - start), np.float32)
+        features[:, : self.flags.stop - start] = np.isnan(designs[:, self.has_blanks])
+        if not self.logits:
+            codes = designs[:, columns]
+            known = (codes >= 0) & (codes < self.classes[columns])
+            places = np.where(known, codes, 0).astype(int) + self.first[columns] - start
+            np.put_along_axis(features, places, known, 1)
+            return torch.from_numpy(features)
         owners = self.columns[self.flags.stop :]
         cells, classes = designs[:, owners], np.arange(self.flags.stop, len(self.columns))
-        hot = cells == classes - self.first[owners] + self.logits
-        blocks = LOGIT * (hot * 1.0 - (cells == 0)) if self.logits else hot
-        features = np.hstack([np.isnan(designs[:, self.has_blanks]), blocks], dtype=np.float32)
-        if self.logits:
-            features = (features - self.centre[self.flags.start :]) / self.scale[self.flags.start :]
-        return torch.from_numpy(features).float()
+        hot = cells == classes - self.first[owners] + 1
+        features[:, self.flags.stop - start :] = LOGIT * (hot * 1.0 - (cells == 0))
+        return torch.from_numpy((features - self.centre[start:]) / self.scale[start:]).float()
 
 
 def fingerprints(designs: np.ndarray) -> np.ndarray:
