@@ -165,7 +165,9 @@ def _scale(measured: Measurements, values: np.ndarray) -> Scale:
     floor, ceiling = measured.possible or symptoms.possible_range(values)
     floor, ceiling = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
     if measured.possible is None and (floor, ceiling) != (-np.inf, np.inf):
-        logger.info("%s is taken to lie from %g to %g.", measured.name, floor, ceiling)
+        ends = {"at least": floor, "at most": ceiling}
+        limits = " and ".join(f"{word} {end:g}" for word, end in ends.items() if np.isfinite(end))
+        logger.info("%s is taken to be %s.", measured.name, limits)
     scale = measured.scale_of(values, measured.sign)
     return replace(scale, floor=float(floor), ceiling=float(ceiling))
 

@@ -97,7 +97,12 @@ class Process(Predictor):
         return torch.addcmul(theta.new_tensor(LEVEL), _amplitude(theta)[..., None], correlation)
 
     def _correlated(self, points: Tensor) -> Tensor:
-        return self.correlation(self.theta[:, HYPERPARAMETERS + 1 :], points, self.anchors)
+        return self.correlation(self.theta[:, HYPERPARAMETERS + 1 :], points, self._by_column)
+
+    @cached_property
+    def _by_column(self) -> Tensor:
+        """The anchors, laid out as the product kernel reads them."""
+        return self.anchors.T.contiguous().T
 
     def _members(self, correlation: Tensor) -> Tensor:
         return torch.baddbmm(self._weights[1], correlation, self._weights[0])[..., 0]

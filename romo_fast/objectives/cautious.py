@@ -59,6 +59,7 @@ def _root(variance: Tensor) -> Tensor:
 
 
 def _has_reason(merit: Predictor, designs: Tensor, others: Tensor) -> Tensor:
-    after, before = merit.belief(designs), merit.belief(others)
+    distinct, places = designs.unique_consecutive(return_inverse=True, dim=0)
+    after, before = merit.belief(distinct)[places], merit.belief(others)
     gain, deviation = after.mean - before.mean, gain_deviation(merit, after, before)
     return (gain > CREDIBLE * deviation) | ((gain + deviation > LARGE) & (gain > SOME))

@@ -35,11 +35,11 @@ class Precedents:
     def influence(self, columns: np.ndarray) -> np.ndarray:
         """How far some prediction varies with each of these columns over the log, in deviations."""
         sample = self.designs[:INFLUENCE_ROWS]
-        shuffled = np.tile(sample, (len(columns), 1, 1))
-        shuffled[np.arange(len(columns)), :, columns] = np.roll(sample[:, columns].T, 1, 1)
+        shuffled = sample[:, None].repeat(len(columns), 1)  # like designs are quicker side by side
+        shuffled[:, np.arange(len(columns)), columns] = np.roll(sample[:, columns], 1, 0)
         after = evaluate(self.effects, shuffled.reshape(-1, sample.shape[1]))
-        changes = after.reshape(len(columns), len(sample), -1) - evaluate(self.effects, sample)
-        return np.sqrt(np.square(changes).mean(1) / 2).max(1)
+        changes = after.reshape(*shuffled.shape[:2], -1) - evaluate(self.effects, sample)[:, None]
+        return np.sqrt(np.square(changes).mean(0) / 2).max(1)
 
     @cached_property
     def tied(self) -> np.ndarray:

@@ -41,13 +41,28 @@ def every_build(request):
     use_instruction_set(before)
 
 
+def plain_product(points, anchors, scales, shares):
+    r = ((points[:, None] - anchors).abs() * scales[:, None, None]).clamp(max=1)
+    k = (1 - r) ** 5 * (8 * r**2 + 5 * r + 1)
+    return (1 + shares[:, None, None] * (k - 1)).prod(3)
+
+
+@pytest.mark.parametrize("width", [1, 7, 29])
+def test_the_product_kernel_on_rows_that_differ_in_few_columns(every_build, width):
+    random = torch.Generator().manual_seed(width)
+    sizes = (270, width), (133, width), (2, width), (2, width)
+    points, *rest = (torch.rand(s, generator=random).double() for s in sizes)
+    points = points.where(torch.rand(points.shape, generator=random) < 0.1, points[0])
+    together = product_kernel(points, *rest)
+    torch.testing.assert_close(together, plain_product(points, *rest), rtol=1e-12, atol=0)
+    assert together.equal(torch.cat([product_kernel(row, *rest) for row in points.split(1)], 1))
+
+
 def test_the_product_kernel_and_its_gradients(every_build):
     random = torch.Generator().manual_seed(0)
     sizes = (5, 3), (19, 3), (2, 3), (2, 3)
     points, anchors, scales, shares = (torch.rand(s, generator=random).double() for s in sizes)
-    r = ((3 * points[:, None] - anchors).abs() * scales[:, None, None]).clamp(max=1)
-    k = (1 - r) ** 5 * (8 * r**2 + 5 * r + 1)
-    wanted = (1 + shares[:, None, None] * (k - 1)).prod(3)
+    wanted = plain_product(3 * points, anchors, scales, shares)
     torch.testing.assert_close(product_kernel(3 * points, anchors, scales, shares), wanted)
     inputs = [part.requires_grad_() for part in (3 * points, scales, shares)]
     assert torch.autograd.gradcheck(lambda a, *rest: product_kernel(a, anchors, *rest), inputs)
