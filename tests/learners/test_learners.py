@@ -160,3 +160,12 @@ def test_drift_is_noticed_but_sorting_and_grids_are_none():
         assert not symptoms.drifts(observations(x[order], y[order]))
     grid = np.mgrid[:15, :15].reshape(2, -1).T * 1.0
     assert not symptoms.drifts(observations(grid, np.sin(grid.prod(1) / 30)))
+
+
+def test_separate_paths_are_no_drift_unless_the_score_carries_over():
+    rng = np.random.default_rng(0)
+    paths = rng.normal(size=(8, 1, 20)) + rng.normal(0, 0.03, (8, 60, 20)).cumsum(1)
+    x, steps = paths.reshape(-1, 20), rng.normal(0.1, 0.3, (8, 60))
+    assert not symptoms.drifts(observations(x, steps.cumsum(1).ravel()))
+    assert symptoms.drifts(observations(x, steps.cumsum()))
+    assert symptoms.drifts(observations(x[:, :2], steps.cumsum(1).ravel()))  # these paths meet

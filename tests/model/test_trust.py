@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
+from benchmarks.quality.fresh import twenty_rows
 
 
 def bowl(rows):
@@ -104,3 +105,21 @@ def test_many_small_effects_are_all_found():
     log = pd.DataFrame({"dna": dna, "y": effects[np.arange(320), letters].sum(1)})
     best = rf.fit(log, maximize="y", sequences="dna").improve(log[:1]).dna[0]
     assert np.mean(np.array(list(best)) == np.array(list("ACGT"))[effects.argmax(1)]) > 0.9
+
+
+def test_nearly_equal_measurements_on_a_rough_grid_leave_the_better_in_doubt():
+    log = pd.DataFrame(np.mgrid[:8, :8].reshape(2, -1).T, columns=["a", "b"]).sample(
+        frac=1, random_state=0
+    )
+    log["y"] = (log.a + log.b) / 4 + np.random.default_rng(0).normal(0, 0.4, 64)
+    second, first = log.y.nlargest(2).index[::-1]
+    log.loc[first, "y"] = log.y[second] + 0.1
+    better = rf.fit(log, maximize="y").improve(log.loc[[second]])
+    assert better.romo_measured[0] == log.y[first] and 0.5 < better.romo_chance[0] < 0.9
+
+
+def test_the_best_of_twenty_rows_are_left_unharmed():
+    problem = twenty_rows(0)
+    best = problem.log.nlargest(2, "score")
+    better = rf.fit(problem.log, maximize="score").improve(best, fixed="given")
+    assert (problem.truth(better) > problem.truth(best) - 0.01).all()
