@@ -1,4 +1,4 @@
-"""Awkward logs for `trust`, on which no default was tuned.
+"""Awkward logs for `trust`, on which no default was tuned, except the caution on twenty_rows.
 
 python -m benchmarks.quality.fresh [PROBLEM ...] [--seeds 4]
 """

@@ -19,7 +19,10 @@ MOST_ROWS = 4000  # the best scores of a longer log are mostly luck
 
 
 class Quirks(NamedTuple):
-    """Of the logged designs, sorted by fingerprint. There are none unless the log is a grid."""
+    """Of the logged designs, sorted by fingerprint. There are none unless the log is a grid.
+
+    A long grid keeps only the mean `trust`, which says how large its quirks are.
+    """
 
     fingerprints: Tensor
     scores: Tensor
@@ -30,12 +33,14 @@ class Quirks(NamedTuple):
         """`unexplained` is the variance of quirks and noise together."""
         levels = 1 + rows.designs[:MOST_ROWS].sort(0).values.diff(dim=0).gt(0).sum(0)
         on_grid = levels[:columns].max() <= min(GRID_LEVELS, len(rows) * 2 / 3)
-        if not on_grid or len(rows) > MOST_ROWS or rows.places is not None:
+        if not on_grid or rows.places is not None:
             return cls.none()
         left = max(unexplained - float(rows.scatter.mean()), 0)
+        trust = ON_A_GRID * left / (left + rows.scatter + 1e-300)
+        if len(rows) > MOST_ROWS:
+            return cls.none()._replace(trust=trust.mean(0, keepdim=True))
         keys, order = torch.from_numpy(fingerprints(rows.designs[:, :columns].numpy())).sort()
-        trust = ON_A_GRID * left / (left + rows.scatter[order] + 1e-300)
-        return cls(keys, rows.scores[order], trust)
+        return cls(keys, rows.scores[order], trust[order])
 
     @classmethod
     def none(cls) -> Quirks:
@@ -62,6 +67,6 @@ class Quirks(NamedTuple):
         """The variance of each design's own quirk, as a share of the unexplained. One measurement
         does not settle it, since a part of that was noise."""
         if not len(self.scores):
-            return torch.zeros_like(belief.mean)
+            return self.trust.sum().expand_as(belief.mean)
         doubt = belief.parts[1]
         return doubt * (1 - doubt).where(doubt < 1, self.trust.mean())

@@ -123,3 +123,14 @@ def test_the_best_of_twenty_rows_are_left_unharmed():
     best = problem.log.nlargest(2, "score")
     better = rf.fit(problem.log, maximize="score").improve(best, fixed="given")
     assert (problem.truth(better) > problem.truth(best) - 0.01).all()
+
+
+def test_a_long_rough_grid_is_not_sure_of_a_slight_gain(monkeypatch, tmp_path):
+    monkeypatch.setattr("romo_fast.learners.quirks.MOST_ROWS", 200)
+    log = pd.DataFrame(np.mgrid[:16, :16].reshape(2, -1).T, columns=["a", "b"]).sample(
+        frac=1, random_state=0
+    )
+    log["y"] = (log.a + log.b) / 4 + np.random.default_rng(0).normal(0, 0.5, 256)
+    rf.fit(log, maximize="y").save(tmp_path / "m.romo")
+    better = rf.load(tmp_path / "m.romo").improve(log.query("a == 14 and b == 14"))
+    assert better.romo_gain[0] > 0.2 and 0.6 < better.romo_chance[0] < 0.9
