@@ -103,7 +103,7 @@ class Process(Predictor):
         return torch.baddbmm(self._weights[1], correlation, self._weights[0])[..., 0]
 
     def _for_correlations(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """A and b, such that prior @ weights = correlation @ A + b, which spares a search a pass."""
+        """A and b, such that prior @ weights = correlation @ A + b, which saves a pass."""
         return _amplitude(self.theta)[..., None] * weights, LEVEL * weights.sum(1, keepdim=True)
 
     @cached_property
