@@ -12,26 +12,17 @@ import pandas as pd
 import pytest
 
 import romo_fast as rf
-from romo_fast.cli import main
 
 QUICK = "--set epochs=60 --set hidden=16 --set members=2"
 
 
 @pytest.fixture
-def romo(log, model, tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder with log.csv and m.romo. Returns (status, out, err)."""
-    monkeypatch.chdir(tmp_path)
+def romo(romo, log, model, tmp_path, monkeypatch):
+    """In a folder with log.csv and m.romo."""
     monkeypatch.setenv("ROMO_FAST_CACHE", str(tmp_path / "cache"))
     log.to_csv("log.csv", index=False)
     model.save("m.romo")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["romo-fast", *shlex.split(line)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+    return romo
 
 
 def table(text):

@@ -1,16 +1,12 @@
 """A mobile network that nobody watches: calls through a day, and a refit at night."""
 
 import runpy
-import shlex
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import romo_fast as rf
-from romo_fast.cli import main
 
 NETWORK = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "network.py"))
 snapshots, measured, imbalance, OFFSETS = (
@@ -19,19 +15,6 @@ snapshots, measured, imbalance, OFFSETS = (
 QUICK = "--method grad --set members=2 --set hidden=32 --set epochs=25 --set steps=6"
 CALL = "improve --model network.romo --rows now.csv --errors keep -o next.csv"
 REFIT = "fit week.parquet day.csv --like network.romo -o network.romo"
-
-
-@pytest.fixture
-def romo(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["romo-fast", *shlex.split(line)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_a_day_of_calls_and_a_nightly_refit(romo):
