@@ -6,6 +6,7 @@ import pytest
 
 import romo_fast as rf
 from benchmarks.quality.fresh import twenty_rows
+from benchmarks.quality.trust import drifting
 
 
 def bowl(rows):
@@ -134,3 +135,21 @@ def test_a_long_rough_grid_is_not_sure_of_a_slight_gain(monkeypatch, tmp_path):
     rf.fit(log, maximize="y").save(tmp_path / "m.romo")
     better = rf.load(tmp_path / "m.romo").improve(log.query("a == 14 and b == 14"))
     assert better.romo_gain[0] > 0.2 and 0.6 < better.romo_chance[0] < 0.9
+
+
+def test_an_idle_column_is_not_moved_to_please_the_guard():
+    log = drifting(0).log[:400]
+    better = rf.fit(log, maximize="score").improve(log[::10], fixed="given")
+    assert (better.idle1.to_numpy() == log.idle1[::10]).mean() >= 0.95
+
+
+def test_a_long_sequence_gets_its_best_letters_from_shortlisted_moves():
+    rng = np.random.default_rng(0)
+    letters, effects = rng.integers(4, size=(500, 80)), rng.normal(size=(80, 4))
+    log = pd.DataFrame({"dna": ["".join(row) for row in np.array(list("ACGT"))[letters]]})
+    scores = effects[np.arange(80), letters].sum(1)
+    model = rf.fit(log, scores, sequences="dna", gaussian_process=False)
+    for found in model.improve(log[:3]).dna:
+        assert effects[np.arange(80), ["ACGT".index(c) for c in found]].sum() > (
+            0.98 * effects.max(1).sum()
+        )
