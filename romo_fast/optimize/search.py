@@ -40,7 +40,7 @@ CONFLICT = 1e9  # the charge for a design that cannot be
 @dataclass(frozen=True)
 class Effort:
     step: float = 0.25  # the first step's length, in usual distances between logged rows
-    steps: int = 15  # four times as many find nothing better
+    steps: int = 15  # four times as many gain next to nothing
     starts: int = 32  # retrieved rows to start from, beside the row itself
 
     def __post_init__(self) -> None:
