@@ -77,7 +77,11 @@ def table(title: str, target: int, races: Iterator[Race], wait: Callable) -> lis
     for shape, *calls in races:
         if not records:
             print_header(f"{title}: the target is {target}x", *shape, "Ours, ms", "torch", "Ratio")
-        ours, theirs = (median_seconds(lambda c=c: (c(), wait()), brief=True) for c in calls)
+        try:
+            ours, theirs = (median_seconds(lambda c=c: (c(), wait()), brief=True) for c in calls)
+        except torch.OutOfMemoryError:  # torch's scores take up to 16 GB
+            print_row(*shape.values(), "out of memory", "", "")
+            continue
         print_row(
             *shape.values(), f"{1e3 * ours:.3f}", f"{1e3 * theirs:.3f}", f"{theirs / ours:.1f}x"
         )
@@ -111,9 +115,11 @@ def main() -> None:
         "ridge": (5, races(ridge, cases.RIDGE)),
         "ascent": (5, (ascent(*climb, 5 if rehearse else 250, device) for climb in climbs)),
     }
-    results = {name: table(name, *given, wait) for name, given in tables.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "gpu.json").write_text(json.dumps({"machine": machine} | results, indent=1))
+    results: dict[str, Any] = {"machine": machine}
+    for name, given in tables.items():
+        results[name] = table(name, *given, wait)
+        (folder / "gpu.json").write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

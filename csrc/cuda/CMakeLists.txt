@@ -8,8 +8,8 @@ macro(give_up reason)
 endmacro()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # Machine code for the GPUs that torch serves, and PTX for later ones. That for 80 runs on 8x.
-  set(architectures 75-real 80-real 90-real 100-real 120)
+  # Machine code for the GPUs that torch serves, and PTX for others. That for 80 runs on 8x.
+  set(architectures 75-real 80-real 90-real 100 120)
 endif()
 
 include(CheckLanguage)

@@ -30,7 +30,9 @@ def working_on(device: torch.device, gradients: bool = False) -> Iterator[None]:
     with ExitStack() as stack:
         if device != torch.get_default_device():
             stack.enter_context(device)
-        stack.enter_context(torch.autocast(device.type, enabled=False))
+        for kind in "cpu", "cuda":  # work on the CPU may call networks that are on a GPU
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
         yield

@@ -64,6 +64,8 @@ def read(path: AnyPath, device: torch.device) -> dict[str, Any]:
         return from_bytes(Path(path).read_bytes(), device)
     except RefusalError as error:
         raise RefusalError(f"{path} {error}.") from None
+    except torch.OutOfMemoryError, torch.AcceleratorError:  # the GPU's fault, not the file's
+        raise
     except (
         safetensors.SafetensorError,
         LookupError,

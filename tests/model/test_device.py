@@ -3,6 +3,8 @@ import pytest
 import torch
 
 import romo_fast as rf
+from romo_fast.methods.device import CPU, working_on
+from romo_fast.model import storage
 from tests.conftest import QUICK
 
 REQUEST = {"fixed": "load", "constraints": ["water + cement + hours <= 120"], "n": 2}
@@ -30,6 +32,26 @@ def test_the_callers_precision_does_not_matter():
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_work_on_the_cpu_turns_off_the_gpus_autocast_too():
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        with working_on(CPU):
+            assert not torch.is_autocast_enabled("cuda")
+        assert torch.is_autocast_enabled("cuda")
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+
+
+def test_a_full_gpu_is_not_taken_for_a_corrupt_file(model, tmp_path, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.save(tmp_path / "m.romo")
+    monkeypatch.setattr(storage, "from_bytes", full)
+    with pytest.raises(torch.OutOfMemoryError):
+        rf.load(tmp_path / "m.romo")
 
 
 @pytest.mark.parametrize(("device", "message"), [("tpu", "must be 'cpu'"), ("cuda:99", "GPUs")])
