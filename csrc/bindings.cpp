@@ -68,7 +68,8 @@ py::tuple search(const cpu::Index& index, const py::array& queries, int64_t k, d
 // Python would take longer to tell which it is than the search takes.
 py::object search_if_usual(const cpu::Index& index, const py::array& queries, py::handle count,
                            double sigma) {
-  const Py_ssize_t k = PyLong_CheckExact(count.ptr()) ? PyNumber_AsSsize_t(count.ptr(), nullptr) : 0;
+  const Py_ssize_t k =
+      PyLong_CheckExact(count.ptr()) ? PyNumber_AsSsize_t(count.ptr(), nullptr) : 0;
   const bool usual = Array<float>::check_(queries) && queries.ndim() == 2 &&
                      queries.shape(1) == index.width && 1 <= k && k <= index.rows &&
                      reinterpret_cast<Address>(queries.data()) % sizeof(float) == 0;
