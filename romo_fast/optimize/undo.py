@@ -27,9 +27,10 @@ def undo_needless(
     if not doubtful.any():
         return designs
     row, column = row[doubtful], column[doubtful]
-    columns, places = np.unique(column, return_inverse=True)
-    told = len(log.designs) >= ROWS_TO_TELL
-    idle = ((log.influence(columns) < IDLE) & ~log.tied[columns] & told)[places]
+    idle = np.zeros(len(column), bool)
+    if len(log.designs) >= ROWS_TO_TELL:
+        columns, places = np.unique(column, return_inverse=True)
+        idle = ((log.influence(columns) < IDLE) & ~log.tied[columns])[places]
     # To leave the log along a column that nothing depends on is no risk.
     for changes, value, loss in (
         (~idle, objective.value, SLIGHT_LOSS),
